@@ -1,0 +1,30 @@
+/* The imaginary cards. A job describes them in its environment, which is read at every call so
+ * that a script can change them as it runs:
+ *
+ *   NOGPU_DEVICES         how many there are (1)
+ *   NOGPU_MIB             the memory of each (16384)
+ *   NOGPU_OUTSIDE_MIB     how much of that something other than the job has taken (0)
+ *   NOGPU_EVENTS_PENDING  non-zero while no event completes unless it is waited for (0)
+ */
+#ifndef NOGPU_CARD_H
+#define NOGPU_CARD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define CARD_NAME "No GPU"
+
+enum { CARD_LIMIT = 64 };
+
+int card_count(void);
+bool card_exists(int device);
+bool card_events_pending(void);
+
+size_t card_total_bytes(void);
+size_t card_free_bytes(int device);
+
+/* Takes `size` bytes of the card's memory, or returns false if fewer are free. */
+bool card_charge(int device, size_t size);
+void card_refund(int device, size_t size);
+
+#endif
