@@ -1,0 +1,33 @@
+"""Install conda-forge packages into a folder, on a machine that has no conda."""
+
+import argparse
+import asyncio
+from pathlib import Path
+
+from rattler import Gateway, PrefixRecord, VirtualPackage, install, solve
+
+
+async def install_into(prefix: Path, specs: list[str], cache: Path) -> None:
+    # Preferring what is there keeps a second run from upgrading a folder that is in use.
+    installed = [PrefixRecord.from_path(path) for path in prefix.glob("conda-meta/*.json")]
+    records = await solve(
+        ["conda-forge"],
+        specs,
+        gateway=Gateway(cache_dir=cache / "index"),
+        locked_packages=installed,
+        virtual_packages=VirtualPackage.detect(),
+    )
+    await install(records, prefix, cache_dir=cache / "packages", show_progress=False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cache", type=Path, required=True, help="where downloads are kept")
+    parser.add_argument("prefix", type=Path)
+    parser.add_argument("specs", nargs="+")
+    arguments = parser.parse_args()
+    asyncio.run(install_into(arguments.prefix, arguments.specs, arguments.cache))
+
+
+if __name__ == "__main__":
+    main()
