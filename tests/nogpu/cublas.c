@@ -65,12 +65,13 @@ size_t cublasLtGetVersion(void)
     return CUBLAS_VER_MAJOR * 10000 + CUBLAS_VER_MINOR * 100 + CUBLAS_VER_PATCH;
 }
 
-cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
-    UNUSED cublasLtHandle_t handle, UNUSED cublasLtMatmulDesc_t operation,
-    UNUSED cublasLtMatrixLayout_t a, UNUSED cublasLtMatrixLayout_t b,
-    UNUSED cublasLtMatrixLayout_t c, UNUSED cublasLtMatrixLayout_t d,
-    UNUSED cublasLtMatmulPreference_t preference, UNUSED int wanted,
-    cublasLtMatmulHeuristicResult_t results[], int *found)
+cublasStatus_t
+cublasLtMatmulAlgoGetHeuristic(UNUSED cublasLtHandle_t handle,
+                               UNUSED cublasLtMatmulDesc_t operation,
+                               UNUSED cublasLtMatrixLayout_t a, UNUSED cublasLtMatrixLayout_t b,
+                               UNUSED cublasLtMatrixLayout_t c, UNUSED cublasLtMatrixLayout_t d,
+                               UNUSED cublasLtMatmulPreference_t preference, UNUSED int wanted,
+                               cublasLtMatmulHeuristicResult_t results[], int *found)
 {
     results[0] = (cublasLtMatmulHeuristicResult_t){.state = CUBLAS_STATUS_SUCCESS};
     *found = 1;

@@ -7,8 +7,7 @@
 enum { BLOCKS_PER_MULTIPROCESSOR = 2, ARCHITECTURE = 80 };
 
 /* The code that nvcc generates calls this; no header declares it for C. */
-void **__cudaRegisterFatBinary(void *binary); // NOLINT(*-reserved-identifier,cert-dcl*)
-
+// NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage)
 void **__cudaRegisterFatBinary(UNUSED void *binary)
 {
     static void *handle;

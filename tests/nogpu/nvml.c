@@ -62,8 +62,10 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory)
     return NVML_SUCCESS;
 }
 
-/* No process is listed, as in a container that has its own process ids. */
+/* No process is listed, as in a container that has its own process ids. PyTorch asks for the first
+ * revision, which the header hides. */
 #undef nvmlDeviceGetComputeRunningProcesses
+// NOLINTNEXTLINE(misc-use-internal-linkage)
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(UNUSED nvmlDevice_t device, unsigned *count,
                                                   UNUSED nvmlProcessInfo_v1_t *processes)
 {

@@ -20,7 +20,7 @@ static int compare(const void *left, const void *right)
 
 static struct region *containing(const void *address)
 {
-    struct region byte = {.start = (char *)address, .size = 1};
+    struct region byte = {.start = (char *)address, .size = 1, .kind = REGION_DEVICE};
     struct region **node = tfind(&byte, &tree, compare);
     return node ? *node : NULL;
 }
