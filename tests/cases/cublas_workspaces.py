@@ -1,5 +1,8 @@
 """Each request runs on a new stream, and cuBLAS keeps a workspace for every stream."""
 
+import os
+
+os.environ["TORCH_CUBLAS_WORKSPACE_CACHE"] = "1"  # the newest PyTorch keeps them only on request
 import torch
 
 from probe import pause
