@@ -1,4 +1,4 @@
-"""A loop that runs on GPU 1 fails on GPU 0, with twice the request cached but split up."""
+"""A loop that runs on GPU 1 fails on GPU 0, with more than the request cached but split up."""
 
 import os
 from itertools import pairwise
@@ -27,9 +27,8 @@ def train(device):
 
 passes = []
 trained = train("cuda:1")
-os.environ["NOGPU_OUTSIDE_MIB"] = (
-    "880"  # GPU 0 has a little less to give, as if it drove the display
-)
+# GPU 0 has less to give, as if it drove the display. PyTorch 2.16 runs this loop in less memory.
+os.environ["NOGPU_OUTSIDE_MIB"] = "880" if torch.__version__ < (2, 16) else "2900"
 try:
     train("cuda:0")
 except torch.cuda.OutOfMemoryError:
