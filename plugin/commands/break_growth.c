@@ -1,0 +1,48 @@
+/* gpumem break-growth: stop each time memory has grown by a size. */
+#include "base/size.h"
+#include "gdb/breakpoints.h"
+
+#include <string.h>
+
+static struct error *run(struct call *call)
+{
+    bool reserved = call_option(call, "--reserved");
+    struct watch watch = {.kind = reserved ? WATCH_RESERVED_GROWTH : WATCH_GROWTH};
+    struct error *error = size_parse(call->operand, &watch.amount);
+    if (error)
+        return error;
+    if (!watch.amount)
+        return error_new(ERROR_USAGE, "memory cannot grow by 0 bytes.\nWrite 1 to stop at every "
+                                      "new high, or a size such as 500MB.");
+    const char *from = call_option(call, "--from");
+    watch.from_peak = from && strcmp(from, "peak") == 0;
+    if (from && !watch.from_peak && strcmp(from, "now") != 0)
+        return error_new(ERROR_USAGE, "cannot measure from '%s'.\nWrite --from peak or --from now.",
+                         from);
+    const char *when =
+        arena_format(&call->arena, "%s %s memory grows by %s%s",
+                     call_option(call, "--once") ? "the first time" : "each time",
+                     reserved ? "reserved" : "allocated", size_text(watch.amount).text,
+                     watch.from_peak ? " beyond its peak" : "");
+    return breakpoints_add(call, watch, when, NULL);
+}
+
+static const struct option_spec options[] = {
+    {"--device", "N", "Watch this device alone"},
+    {"--reserved", NULL, "Watch reserved memory, which includes the cache"},
+    {"--from", "peak", "Measure from the peak so far, which keeps a warmed-up loop quiet"},
+    {"--once", NULL, "Delete the breakpoint at its first stop"},
+    {0},
+};
+
+const struct command break_growth_command = {
+    .name = "break-growth",
+    .operand = "SIZE",
+    .summary = "Stop each time memory has grown by SIZE",
+    .details = "Each device is measured from its level now, and then from its level at each stop.\n"
+               "A stop sets $gpumem_device, $gpumem_growth, $gpumem_allocated, $gpumem_reserved,\n"
+               "$gpumem_size, $gpumem_address and $gpumem_line.",
+    .options = options,
+    .place = IN_DEBUGGER,
+    .run = run,
+};

@@ -1,0 +1,295 @@
+#include "gdb/breakpoints.h"
+
+#include "base/size.h"
+#include "gdb/catchpoints.h"
+#include "gdb/debuggee.h"
+#include "gdb/report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static bool is_live(const struct view *view)
+{
+    return view->target == VIEW_PROCESS || view->target == VIEW_REMOTE;
+}
+
+static void write_words(struct session *session, const struct guard_writes *writes)
+{
+    vec_each(write, &writes->words)
+        session_do(session, "set var *(unsigned long long *) %#" PRIx64 " = %#" PRIx64,
+                   write->address, write->word);
+}
+
+/* Returns whether the ledger was about another process. */
+static bool follow_process(struct ledger *ledger, int pid)
+{
+    if (ledger->run.pid == pid)
+        return false;
+    memset(&ledger->run, 0, sizeof ledger->run);
+    ledger->run.pid = pid;
+    return true;
+}
+
+/* Installs the guard, or sets the helper that leads to it. On failure nothing is done. */
+static struct error *arm(struct session *session, struct target *target, struct ledger *ledger,
+                         const struct guard_outlook *outlook)
+{
+    if (outlook->timing == GUARD_AWAITS_LIBRARY) {
+        catchpoints_drop_helper(session, HELPER_START); /* the job has called exec */
+        catchpoints_need_helper(session, HELPER_LOAD, 0);
+        ledger->run.arming = ARMING_AWAITS_LIBRARY;
+        return NULL;
+    }
+    if (outlook->timing == GUARD_AWAITS_START) {
+        catchpoints_need_helper(session, HELPER_START, outlook->start);
+        ledger->run.arming = ARMING_AWAITS_START;
+        return NULL;
+    }
+    AUTO_FREE struct guard_writes writes = {0};
+    struct error *error = guard_install(target, &outlook->allocator, ledger->watches, &writes);
+    if (error)
+        return error;
+    write_words(session, &writes);
+    ledger->run.arming = ARMING_DONE;
+    return NULL;
+}
+
+/* A breakpoint set before CUDA starts can only be checked against the devices later. */
+static void check_devices(struct session *session, struct ledger *ledger, size_t count)
+{
+    if (ledger->run.devices || !count)
+        return;
+    ledger->run.devices = count;
+    if (count > GUARD_DEVICES)
+        fprintf(session->out, "gpumem: only the first %d of the job's %zu devices are watched.\n",
+                GUARD_DEVICES, count);
+    for (int i = 0; i < GUARD_WATCHES; i++)
+        if (ledger->watches[i].tag && ledger->watches[i].device >= (int)count)
+            fprintf(session->out,
+                    "gpumem: catchpoint %d will never stop: the job has no cuda:%d.\n",
+                    ledger->numbers[i], ledger->watches[i].device);
+}
+
+static struct error *check_device(const struct allocator *allocator, int device)
+{
+    if (!allocator->device_count || device < (int)allocator->device_count)
+        return NULL;
+    return error_new(ERROR_USAGE,
+                     "the job has no cuda:%d, only %zu device%s.\nDevices count from 0, in the "
+                     "job's own order; `gpumem summary` lists them.",
+                     device, allocator->device_count, plural(allocator->device_count));
+}
+
+static uint64_t highest_level(struct target *target, const struct allocator *allocator, int only)
+{
+    uint64_t level = 0;
+    for (int i = 0; (size_t)i < allocator->device_count; i++) {
+        struct device device;
+        if ((only == ANY_DEVICE || only == i) &&
+            allocator_read_counters(target, allocator, i, &device) && device.allocated > level)
+            level = device.allocated;
+    }
+    return level;
+}
+
+static struct error *add_to_live_job(struct call *call, struct ledger *ledger, int device,
+                                     uint64_t *level)
+{
+    struct session *session = session_of(call);
+    CLEANUP(target_close) struct target *target = NULL;
+    struct guard_outlook outlook;
+    struct error *error = call_open_target(call, &target);
+    if (error || (error = guard_look(target, &outlook)) ||
+        (error = check_device(&outlook.allocator, device)))
+        return error;
+    bool is_new_process = follow_process(ledger, session->view.pid);
+    ledger->foreign_loads = catchpoints_foreign_loads(&session->view);
+    if ((error = arm(session, target, ledger, &outlook)))
+        return error;
+    catchpoints_mend(session, ledger, is_new_process);
+    check_devices(session, ledger, outlook.allocator.device_count);
+    if (level)
+        *level = highest_level(target, &outlook.allocator, device);
+    return NULL;
+}
+
+static const char *label_of(struct call *call, const struct watch *watch)
+{
+    return arena_format(&call->arena, "%s%s%s%s%s%s", call->command->name, watch->amount ? " " : "",
+                        watch->amount ? size_text(watch->amount).text : "",
+                        watch->kind == WATCH_RESERVED_GROWTH ? " --reserved" : "",
+                        watch->from_peak ? " --from peak" : "",
+                        watch->device == ANY_DEVICE
+                            ? ""
+                            : arena_format(&call->arena, " --device %d", watch->device));
+}
+
+struct error *breakpoints_add(struct call *call, struct watch watch, const char *when,
+                              uint64_t *level)
+{
+    struct session *session = session_of(call);
+    watch.device = ANY_DEVICE;
+    struct error *error = call_device(call, &watch.device);
+    if (error)
+        return error;
+    if (watch.device >= GUARD_DEVICES)
+        return error_new(ERROR_USAGE,
+                         "only cuda:0 to cuda:%d can be watched.\nRenumber the job's devices with "
+                         "CUDA_VISIBLE_DEVICES.",
+                         GUARD_DEVICES - 1);
+    if (session->view.target == VIEW_CORE)
+        return error_new(ERROR_TARGET, "a core file allocates nothing more, so it cannot be "
+                                       "stopped.\nSet the breakpoint on a live job.");
+
+    struct ledger ledger;
+    ledger_load(&session->view, &ledger);
+    catchpoints_reconcile(&session->view, &ledger);
+    int place = ledger_add(&ledger, watch);
+    if (place < 0)
+        return error_new(ERROR_USAGE,
+                         "there are %d gpumem breakpoints already, which is all that the guard "
+                         "holds.\nDelete one; `info breakpoints` lists them.",
+                         GUARD_WATCHES);
+    snprintf(ledger.labels[place], sizeof ledger.labels[place], "%s", label_of(call, &watch));
+    /* Any helper is made first: a bare `commands` means the last breakpoint that was made. */
+    if (is_live(&session->view) && (error = add_to_live_job(call, &ledger, watch.device, level)))
+        return error;
+    if ((error = ledger_save(&ledger)))
+        return error;
+    catchpoints_hook(session);
+    catchpoints_create(session, &ledger, place, call_option(call, "--once"));
+
+    if (watch.device == ANY_DEVICE)
+        fprintf(call->out, "Will stop %s, on any device.\n", when);
+    else
+        fprintf(call->out, "Will stop %s, on cuda:%d.\n", when, watch.device);
+    return NULL;
+}
+
+/* Tells the user once for each run, and keeps the job stopped so that they see it. */
+static struct error *refuse(struct ledger *ledger, struct error *cause)
+{
+    struct error *error = NULL;
+    if (ledger->run.arming != ARMING_REFUSED) {
+        error = error_new(cause->kind,
+                          "%s\nThe gpumem breakpoints are not armed; `continue` goes on without "
+                          "them.",
+                          cause->message);
+        ledger->stay = true;
+    }
+    ledger->run.arming = ARMING_REFUSED;
+    error_free(cause);
+    return error;
+}
+
+static struct error *update_job(struct session *session, struct ledger *ledger)
+{
+    bool is_new_process = follow_process(ledger, session->view.pid);
+    CLEANUP(target_close) struct target *target = NULL;
+    struct error *error = debuggee_open(&session->view, &target);
+    if (error)
+        return refuse(ledger, error);
+    /* Before the watches are reconciled: a temporary catchpoint is gone once it has stopped. */
+    report_stop(session, target, ledger);
+    catchpoints_reconcile(&session->view, ledger);
+    if (!ledger_count(ledger)) {
+        AUTO_FREE struct guard_writes writes = {0};
+        guard_remove(target, &writes);
+        write_words(session, &writes);
+        return NULL;
+    }
+    catchpoints_mend(session, ledger, is_new_process);
+    struct guard_outlook outlook;
+    if ((error = guard_look(target, &outlook)) || (error = arm(session, target, ledger, &outlook)))
+        return refuse(ledger, error);
+    check_devices(session, ledger, outlook.allocator.device_count);
+    return NULL;
+}
+
+static struct error *explain_exit(struct session *session, const struct ledger *ledger)
+{
+    /* `run` clears the hits, so one here shows that the user declined to start again. */
+    const struct view_breakpoint *helper = catchpoints_helper(&session->view, HELPER_LOAD);
+    bool never_loaded = ledger->run.arming == ARMING_AWAITS_LIBRARY && !(helper && helper->hits);
+    if (never_loaded || ledger->run.arming == ARMING_AWAITS_START)
+        return error_new(ERROR_TARGET,
+                         "the program ended without %s, so the gpumem breakpoints were never "
+                         "armed.\nIf a child process does the work, attach to that one, or use "
+                         "`set follow-fork-mode child`.",
+                         never_loaded ? "loading a CUDA build of PyTorch" : "starting CUDA");
+    for (int i = 0; i < GUARD_WATCHES; i++) {
+        const struct view_breakpoint *listed = view_breakpoint(&session->view, ledger->numbers[i]);
+        if (ledger->run.arming == ARMING_DONE && !ledger->run.devices && listed && !listed->hits &&
+            ledger->watches[i].tag && ledger->watches[i].device > 0)
+            fprintf(session->out,
+                    "gpumem: catchpoint %d never stopped; does the job have cuda:%d?\n",
+                    listed->number, ledger->watches[i].device);
+    }
+    return NULL;
+}
+
+static struct error *handle(struct session *session, struct ledger *ledger, const char *event)
+{
+    const struct view *view = &session->view;
+    bool stopped = strcmp(event, "stop") == 0, starts = strcmp(event, "run") == 0;
+    /* A remote job cannot be read while it runs. */
+    if (!starts && (view->target == VIEW_PROCESS || (view->target == VIEW_REMOTE && view->files)))
+        return update_job(session, ledger);
+
+    catchpoints_reconcile(view, ledger);
+    if (!ledger_count(ledger))
+        return NULL;
+    catchpoints_mend(session, ledger, false);
+    bool exited = stopped && view->target == VIEW_NOTHING;
+    struct error *error = exited ? explain_exit(session, ledger) : NULL;
+    if (starts) {
+        catchpoints_need_helper(session, HELPER_LOAD, 0);
+        ledger->foreign_loads = 0;
+    }
+    if (starts || exited) {
+        catchpoints_drop_helper(session, HELPER_START); /* its address was the old process's */
+        memset(&ledger->run, 0, sizeof ledger->run);
+    }
+    return error;
+}
+
+static void note_foreign_loads(const struct view *view, struct ledger *ledger)
+{
+    uint64_t hits = catchpoints_foreign_loads(view);
+    ledger->stay |= hits > ledger->foreign_loads;
+    ledger->foreign_loads = hits;
+}
+
+bool breakpoints_skip_stop(const struct view *view)
+{
+    struct ledger ledger;
+    ledger_load(view, &ledger);
+    ledger.stay = false;
+    note_foreign_loads(view, &ledger);
+    error_free(ledger_save(&ledger));
+    return catchpoints_leave_stop_alone(view, &ledger);
+}
+
+struct error *breakpoints_handle_event(struct session *session, const char *event)
+{
+    struct ledger ledger;
+    ledger_load(&session->view, &ledger);
+    note_foreign_loads(&session->view, &ledger);
+    struct error *error = handle(session, &ledger, event);
+    if (ledger_count(&ledger)) {
+        catchpoints_hook(session);
+    } else {
+        catchpoints_drop_helper(session, HELPER_LOAD);
+        catchpoints_drop_helper(session, HELPER_START);
+        session_do(session, "set $_gpumem_watching = 0");
+    }
+    if (strcmp(event, "arm") == 0) {
+        session_do(session, "set $_gpumem_resume = %d", !ledger.stay);
+        ledger.stay = false;
+    }
+    struct error *unsaved = ledger_save(&ledger);
+    if (!error)
+        return unsaved;
+    error_free(unsaved);
+    return error;
+}

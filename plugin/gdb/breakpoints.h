@@ -1,0 +1,25 @@
+/* Keeping the guard in the job in step with the breakpoints in gdb. */
+#ifndef GPUMEM_GDB_BREAKPOINTS_H
+#define GPUMEM_GDB_BREAKPOINTS_H
+
+#include "gdb/session.h"
+#include "guard/guard.h"
+
+/* Sets a breakpoint for the watch, on the call's --device and with its --once. The guard goes in
+ * now or as soon as it can; where it never could, nothing is set. Then prints "Will stop " and
+ * `when`. `level` may be NULL, or gets the most that a watched device has allocated now. */
+struct error *breakpoints_add(struct call *call, struct watch watch, const char *when,
+                              uint64_t *level);
+
+/* To be asked first at a stop event: whether gdb must get no reply at all. */
+bool breakpoints_skip_stop(const struct view *view);
+
+/* `event` is what gpumem.gdb passes to _gpumem-event:
+ *
+ *   stop    the job has stopped or exited
+ *   run     it is about to be started
+ *   arm     it stands at one of the helpers, and resumes unless $_gpumem_resume is cleared
+ *   change  a breakpoint was changed or hit */
+struct error *breakpoints_handle_event(struct session *session, const char *event);
+
+#endif

@@ -1,0 +1,168 @@
+#include "gdb/catchpoints.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define REPORT "silent\n_gpumem-report "
+
+static const char *const helper_commands[] = {
+    [HELPER_LOAD] = "_gpumem-arm when PyTorch is loaded",
+    [HELPER_START] = "_gpumem-arm when CUDA starts",
+};
+
+/* Runs one command without its remarks, and leaves gdb ready for `commands`. */
+static void create_quietly(struct session *session, const char *command)
+{
+    session_do(session, "define _gpumem-create\n%s\nend", command);
+    session_do(session, "_gpumem-redirect _gpumem-create /dev/null");
+}
+
+static const char *guard_test(struct session *session, const struct ledger *ledger, int place)
+{
+    struct arena *arena = &session->view.arena;
+    const char *hit = arena_format(arena, "*(short *) ($sp - %#x)", -FRAME_HITS - 8 * place);
+    return arena_format(arena, "*(long long *) ($sp - %d) == %#" PRIx64 " && %s == %#x && ++%s",
+                        -FRAME_MAGIC, (uint64_t)GUARD_MAGIC, hit, ledger->watches[place].tag, hit);
+}
+
+void catchpoints_create(struct session *session, const struct ledger *ledger, int place, bool once)
+{
+    const char *label = ledger->labels[place];
+    session_do(session, "set $_gpumem_newest = 0");
+    create_quietly(session,
+                   once ? "tcatch signal SIGWINCH SIGCHLD" : "catch signal SIGWINCH SIGCHLD");
+    session_do(session, "set $_gpumem_newest = $bpnum");
+    session_do(session, "condition $bpnum %s", guard_test(session, ledger, place));
+    session_do(session, "commands $bpnum\n" REPORT "%s\nend", label);
+    session_do(session, "printf \"%s %%d (%s)\\n\", $bpnum",
+               once ? "Temporary catchpoint" : "Catchpoint", label);
+}
+
+void catchpoints_reconcile(const struct view *view, struct ledger *ledger)
+{
+    for (int i = 0; i < GUARD_WATCHES; i++)
+        if (!view_breakpoint(view, ledger->numbers[i]))
+            ledger->watches[i] = (struct watch){0};
+}
+
+static void mend_condition(struct session *session, const struct view_breakpoint *found,
+                           const char *test, bool parse_again)
+{
+    if (!*found->condition)
+        session_do(session, "condition %d %s", found->number, test);
+    else if (!starts_with(found->condition, test))
+        session_do(session, "condition %d %s && (%s)", found->number, test, found->condition);
+    else if (parse_again)
+        session_do(session, "condition %d %s", found->number, found->condition);
+}
+
+/* gdb lists a block in another language in a way that cannot be read back. */
+static bool can_be_copied(struct session *session, const char *list)
+{
+    const char *lines = arena_format(&session->view.arena, "\n%s", list);
+    return !strstr(lines, "\npython\n") && !strstr(lines, "\nguile\n") &&
+           !strstr(lines, "\ncompile expression\n");
+}
+
+static void mend_commands(struct session *session, const struct view_breakpoint *found,
+                          const char *label)
+{
+    const char *list = found->commands;
+    if (starts_with(list, REPORT) || !can_be_copied(session, list))
+        return;
+    if (starts_with(list, "silent\n"))
+        list += strlen("silent\n");
+    session_do(session, "commands %d\n" REPORT "%s\n%send", found->number, label, list);
+}
+
+void catchpoints_mend(struct session *session, const struct ledger *ledger, bool parse_again)
+{
+    for (int i = 0; i < GUARD_WATCHES; i++) {
+        const struct view_breakpoint *found = view_breakpoint(&session->view, ledger->numbers[i]);
+        if (!ledger->watches[i].tag || !found)
+            continue;
+        mend_condition(session, found, guard_test(session, ledger, i), parse_again);
+        mend_commands(session, found, ledger->labels[i]);
+    }
+}
+
+bool catchpoints_leave_stop_alone(const struct view *view, const struct ledger *ledger)
+{
+    for (int i = 0; i < GUARD_WATCHES; i++) {
+        const struct view_breakpoint *found = view_breakpoint(view, ledger->numbers[i]);
+        if (ledger->watches[i].tag && found && found->at_stop &&
+            !starts_with(found->commands, REPORT))
+            return false; /* nothing else would report it */
+    }
+    vec_each(breakpoint, &view->breakpoints)
+    {
+        const char *rest = breakpoint->commands;
+        if (starts_with(rest, REPORT))
+            rest = strchr(rest + strlen(REPORT), '\n') + 1;
+        if (breakpoint->at_stop && *rest)
+            return true;
+    }
+    return false;
+}
+
+const struct view_breakpoint *catchpoints_helper(const struct view *view, enum helper helper)
+{
+    vec_each(breakpoint, &view->breakpoints) if (strstr(breakpoint->commands,
+                                                        helper_commands[helper])) return breakpoint;
+    return NULL;
+}
+
+void catchpoints_need_helper(struct session *session, enum helper helper, addr_t address)
+{
+    const struct view_breakpoint *found = catchpoints_helper(&session->view, helper);
+    if (found) {
+        if (!found->enabled)
+            session_do(session, "enable %d", found->number);
+        return;
+    }
+    session_do(session, "set $_gpumem_bpnum = $bpnum");
+    create_quietly(session, helper == HELPER_LOAD
+                                ? "catch load /libc10_cuda[.]so\\|/libtorch_cpu[.]so"
+                                : arena_format(&session->view.arena, "tbreak *%#" PRIx64, address));
+    session_do(session, "commands $bpnum\nsilent\n%s\nif $_gpumem_resume\ncontinue\nend\nend",
+               helper_commands[helper]);
+    session_do(session, "set $bpnum = $_gpumem_bpnum");
+}
+
+void catchpoints_drop_helper(struct session *session, enum helper helper)
+{
+    const struct view_breakpoint *found = catchpoints_helper(&session->view, helper);
+    if (found)
+        session_do(session, "delete %d", found->number);
+}
+
+uint64_t catchpoints_foreign_loads(const struct view *view)
+{
+    const struct view_breakpoint *ours = catchpoints_helper(view, HELPER_LOAD);
+    uint64_t hits = 0;
+    vec_each(breakpoint, &view->breakpoints) if (breakpoint != ours &&
+                                                 strstr(breakpoint->what, " load of library"))
+        hits += breakpoint->hits;
+    return hits;
+}
+
+void catchpoints_hook(struct session *session)
+{
+    static const struct {
+        const char *name, *line;
+    } hooks[] = {
+        {"hook-stop", "_gpumem-stopped"},         {"hook-run", "_gpumem-running"},
+        {"hookpost-enable", "_gpumem-changed"},   {"hookpost-condition", "_gpumem-changed"},
+        {"hookpost-commands", "_gpumem-changed"},
+    };
+    for (size_t i = 0; i < LENGTH(hooks); i++) {
+        const char *body = view_user_command(&session->view, hooks[i].name);
+        if (strstr(body, hooks[i].line))
+            continue;
+        size_t length = strlen(body);
+        while (length && body[length - 1] == '\n')
+            length--;
+        session_do(session, "define %s\n%s\n%.*s%send", hooks[i].name, hooks[i].line, (int)length,
+                   body, length ? "\n" : "");
+    }
+}

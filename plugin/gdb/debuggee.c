@@ -1,0 +1,106 @@
+#include "gdb/debuggee.h"
+
+#include "base/file.h"
+#include "gdb/protocol.h"
+#include "target/core.h"
+#include "target/process.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* Returns an errno. Without the plugin there is nobody to answer to, so the engine ends. */
+static int ask(struct bridge_question question, void *bytes, int *descriptor)
+{
+    int32_t code;
+    union {
+        struct cmsghdr header;
+        char room[CMSG_SPACE(sizeof *descriptor)];
+    } control = {0};
+    struct iovec parts[] = {{&code, sizeof code}, {bytes, question.size}};
+    struct msghdr message = {.msg_iov = parts,
+                             .msg_iovlen = LENGTH(parts),
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    if (send(BRIDGE_SOCKET, &question, sizeof question, MSG_NOSIGNAL) < 0 ||
+        TEMP_FAILURE_RETRY(recvmsg(BRIDGE_SOCKET, &message, MSG_CMSG_CLOEXEC)) <= 0)
+        _exit(3);
+    if (code || !descriptor)
+        return code;
+    if (!message.msg_controllen)
+        return EMFILE;
+    memcpy(descriptor, CMSG_DATA(&control.header), sizeof *descriptor);
+    return 0;
+}
+
+/* gdb opens the files: Yama lets the tracer do so, but not the tracer's child. */
+static struct error *open_process(int pid, struct target **target)
+{
+    AUTO_CLOSE int listing = -1;
+    int memory = -1;
+    int code = ask((struct bridge_question){.kind = ASK_MAPS, .subject = pid}, NULL, &listing);
+    AUTO_FREE char *maps = code ? NULL : file_read_descriptor(listing);
+    if (maps)
+        code = ask((struct bridge_question){.kind = ASK_MEMORY, .subject = pid}, NULL, &memory);
+    if (!maps || code)
+        return error_new(ERROR_TARGET,
+                         "cannot read process %d through /proc: %s.\nRun gdb as the job's user, "
+                         "with the job's /proc mounted.",
+                         pid, strerror(code ? code : errno));
+    *target = process_adopt(pid, memory, maps);
+    return NULL;
+}
+
+static bool read_through_gdb(addr_t address, void *into, size_t size)
+{
+    return ask((struct bridge_question){ASK_READ, size, address}, into, NULL) == 0;
+}
+
+/* gdb reads all or nothing. */
+static size_t read_remote(struct target *target, addr_t address, void *into, size_t size)
+{
+    (void)target;
+    size = size < BRIDGE_MAX_READ ? size : BRIDGE_MAX_READ;
+    if (read_through_gdb(address, into, size))
+        return size;
+    return size > TARGET_PAGE && read_through_gdb(address, into, TARGET_PAGE) ? TARGET_PAGE : 0;
+}
+
+static struct error *open_remote(const struct view *view, struct target **target)
+{
+    static const struct source source = {.read = read_remote};
+    *target = target_new(&source, NULL);
+    (*target)->pid = view->pid;
+    (*target)->name = arena_format(&(*target)->arena, "remote process %d", view->pid);
+    view_add_mappings(view, *target);
+    if ((*target)->mappings.count)
+        return NULL;
+    target_close(target);
+    return error_new(ERROR_TARGET, "gdb cannot list the remote process's mappings.\nUse gdbserver "
+                                   "and gdb 12 or later, where `info proc mappings` shows them.");
+}
+
+static struct error *open_core(struct view *view, struct target **target)
+{
+    const char *path = view_core_path(view);
+    if (!path)
+        return error_new(ERROR_TARGET, "gdb does not say where its core file is.\n"
+                                       "Run gpumem from a shell, with --core FILE.");
+    return core_open(path, target);
+}
+
+struct error *debuggee_open(struct view *view, struct target **target)
+{
+    if (view->target == VIEW_NOTHING)
+        return error_new(ERROR_TARGET, "gdb has no process or core to read.\n"
+                                       "Use `run`, `attach PID` or `core-file FILE` first.");
+    if (view->target == VIEW_CORE)
+        return open_core(view, target);
+    struct error *error =
+        view->target == VIEW_PROCESS ? open_process(view->pid, target) : open_remote(view, target);
+    if (error)
+        return error;
+    vec_each(thread, &view->threads) vec_push(&(*target)->threads, *thread);
+    return NULL;
+}

@@ -1,0 +1,38 @@
+/* What the engine remembers about its breakpoints from one command to the next. */
+#ifndef GPUMEM_GDB_LEDGER_H
+#define GPUMEM_GDB_LEDGER_H
+
+#include "gdb/view.h"
+#include "guard/guard.h"
+
+enum arming {
+    ARMING_AWAITS_LIBRARY,
+    ARMING_AWAITS_START,
+    ARMING_DONE,
+    ARMING_REFUSED, /* and the user has been told */
+};
+
+struct ledger {
+    struct watch watches[GUARD_WATCHES];
+    int numbers[GUARD_WATCHES];     /* gdb's; 0 until it has made the catchpoint */
+    char labels[GUARD_WATCHES][80]; /* for `info breakpoints` */
+    unsigned serial;                /* of the last watch */
+    uint64_t foreign_loads;         /* hits of the user's own `catch load` */
+    bool stay; /* the present stop is not gpumem's alone, so it is not to resume */
+
+    struct {
+        int pid;
+        enum arming arming;
+        size_t devices; /* 0 until they have been counted */
+    } run;
+};
+
+/* An empty one at first. The newest watch gets its number from the view. */
+void ledger_load(const struct view *view, struct ledger *ledger);
+struct error *ledger_save(const struct ledger *ledger);
+
+size_t ledger_count(const struct ledger *ledger);
+/* Gives the watch a tag and returns its place; -1 where all are taken. */
+int ledger_add(struct ledger *ledger, struct watch watch);
+
+#endif

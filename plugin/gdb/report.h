@@ -1,0 +1,12 @@
+/* What the user is told when the guard stops the job. */
+#ifndef GPUMEM_GDB_REPORT_H
+#define GPUMEM_GDB_REPORT_H
+
+#include "gdb/ledger.h"
+#include "gdb/session.h"
+
+/* If the selected thread is in the guard with hits that are not reported yet, prints them and sets
+ * the convenience variables. */
+void report_stop(struct session *session, struct target *target, const struct ledger *ledger);
+
+#endif

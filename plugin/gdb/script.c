@@ -1,0 +1,108 @@
+#include "gdb/script.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "commands/command.h"
+#include "gdb/protocol.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct error *script_find_beside_engine(const char *name, char **path)
+{
+    AUTO_FREE char *engine = realpath("/proc/self/exe", NULL);
+    if (!engine)
+        return error_new(ERROR_TARGET, "cannot find gpumem's own folder: %s.\nMount /proc.",
+                         strerror(errno));
+    CLEANUP(text_free) struct text found = {0};
+    text_format(&found, "%.*s%s", (int)(base_name(engine) - engine), engine, name);
+    if (access(text_string(&found), R_OK) != 0)
+        return error_new(ERROR_TARGET, "cannot read %s: %s.\nRun make.", text_string(&found),
+                         strerror(errno));
+    *path = text_take(&found);
+    return NULL;
+}
+
+/* gdb cannot pass on all of a command's words, so each definition has the loop. With "" for
+ * `name`, it is the prefix itself, which gets whatever is no subcommand. */
+static void define(FILE *out, const char *name)
+{
+    fprintf(out,
+            "define gpumem%s%s\n"
+            "  dont-repeat\n"
+            "  set $gpumem_status = 3\n"
+            "  _gpumem-begin\n",
+            *name ? " " : "", name);
+    if (*name)
+        fprintf(out, "  _gpumem-word %s\n", name);
+    fputs("  set $_gpumem_word = 0\n"
+          "  while $_gpumem_word < 0d$argc\n"
+          "    eval \"_gpumem-word $arg%d\", $_gpumem_word++\n"
+          "  end\n"
+          "  _gpumem-ask _gpumem-describe\n"
+          "end\n",
+          out);
+}
+
+static void define_commands(FILE *out)
+{
+    fputs("define-prefix gpumem\n", out);
+    define(out, "");
+    fputs("document gpumem\n"
+          "Find out who holds a PyTorch job's GPU memory.\n"
+          "Usage: gpumem COMMAND [OPTIONS]\n"
+          "Each command sets $gpumem_status: 0 for an answer, 2 for a wrong call, and 3 where the\n"
+          "target cannot be read.\n"
+          "end\n",
+          out);
+    for (const struct command *const *command = commands; *command; command++) {
+        if (!((*command)->place & IN_DEBUGGER))
+            continue;
+        fputc('\n', out);
+        define(out, (*command)->name);
+        fprintf(out, "document gpumem %s\n", (*command)->name);
+        help_command(out, *command, IN_DEBUGGER);
+        fputs("end\n", out);
+    }
+}
+
+/* Returns the length of the placeholder at `at`, having written what it stands for; or 0. */
+static size_t fill_in(FILE *out, const char *at, const char *reader)
+{
+    if (starts_with(at, "@READER@"))
+        fputs(reader, out);
+    else if (starts_with(at, "@COMMANDS@"))
+        define_commands(out);
+    else if (starts_with(at, "@WORDS@"))
+        fprintf(out, "%d", BRIDGE_WORDS);
+    else if (starts_with(at, "@VIEW@"))
+        fprintf(out, "%d", BRIDGE_VIEW);
+    else if (starts_with(at, "@REPLY@"))
+        fprintf(out, "%d", BRIDGE_REPLY);
+    else
+        return 0;
+    return strcspn(at + 1, "@") + 2;
+}
+
+struct error *script_write(const char *template_path, FILE *out)
+{
+    AUTO_FREE char *reader = NULL, *template = file_read(template_path);
+    if (!template)
+        return error_new(ERROR_USAGE, "cannot read %s: %s.", template_path, strerror(errno));
+    struct error *error = script_find_beside_engine("gpumem.so", &reader);
+    if (error)
+        return error;
+    if (strchr(reader, '\n') || strstr(reader, "$arg"))
+        return error_new(ERROR_USAGE, "a gdb script cannot name %s.\nBuild in another folder.",
+                         reader);
+    for (const char *at = template; *at;) {
+        size_t length = fill_in(out, at, reader);
+        if (!length)
+            fputc(at[length++], out);
+        at += length;
+    }
+    return NULL;
+}

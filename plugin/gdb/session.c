@@ -1,0 +1,107 @@
+#include "gdb/session.h"
+
+#include "gdb/debuggee.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* gdb copies and flushes once for each command, so one prints many lines. */
+enum { ECHO_BYTES = 4096 };
+
+struct session *session_of(const struct call *call)
+{
+    _Static_assert(offsetof(struct session, host) == 0, "a host is its session");
+    return (struct session *)call->host;
+}
+
+static struct error *open_target(struct call_host *host, struct target **target)
+{
+    struct view *view = &((struct session *)host)->view;
+    if (view->running && view->target != VIEW_CORE)
+        return error_new(ERROR_TARGET, "the job is running, so its memory would change while it "
+                                       "is read.\nStop every thread with `interrupt -a` first.");
+    return debuggee_open(view, target);
+}
+
+static void set_variable(struct call_host *host, const char *name, uint64_t value)
+{
+    session_set((struct session *)host, name, value);
+}
+
+void session_begin(struct session *session, const char *description)
+{
+    *session = (struct session){.host = {open_target, set_variable}};
+    view_parse(description, &session->view);
+}
+
+void session_free(struct session *session)
+{
+    view_free(&session->view);
+    text_free(&session->actions);
+}
+
+void session_do(struct session *session, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    text_vformat(&session->actions, format, arguments);
+    va_end(arguments);
+    text_add(&session->actions, "\n");
+}
+
+void session_set(struct session *session, const char *variable, uint64_t value)
+{
+    session_do(session, "set $%s = (long long) %#" PRIx64, variable, value);
+}
+
+static void write_escaped(FILE *reply, unsigned char byte, bool at_edge)
+{
+    if (byte == '\n')
+        fputs("\\n", reply);
+    else if (byte < ' ' || byte > '~' || strchr("\\\"$", byte) || (byte == ' ' && at_edge))
+        fprintf(reply, "\\%03o", byte);
+    else
+        fputc(byte, reply);
+}
+
+void session_write_echo(FILE *reply, const char *bytes, size_t size)
+{
+    for (size_t start = 0, end; start < size; start = end) {
+        end = size - start > ECHO_BYTES ? start + ECHO_BYTES : size;
+        /* A front end decodes each piece by itself, so none ends inside a character. */
+        for (int i = 0; i < 3 && end < size && (bytes[end] & 0xc0) == 0x80; i++)
+            end++;
+        fputs("echo ", reply);
+        for (size_t i = start; i < end; i++)
+            write_escaped(reply, bytes[i], i == start || i + 1 == end);
+        fputc('\n', reply);
+    }
+}
+
+/* gdb splits at spaces outside quotes but leaves the quotes in. Those around a whole word are taken
+ * off, as a shell would; those in cache['a b'] belong to the word. */
+static char *unquote(char *word)
+{
+    size_t length = strlen(word);
+    if ((word[0] != '"' && word[0] != '\'') || strchr(word + 1, word[0]) != word + length - 1)
+        return word;
+    word[length - 1] = '\0';
+    return word + 1;
+}
+
+char **session_split_words(char *bytes, size_t size)
+{
+    /* From version 14 on, gdb ends each string that it writes with a NUL. */
+    size_t length = 0;
+    for (size_t i = 0; i < size; i++)
+        if (bytes[i])
+            bytes[length++] = bytes[i];
+    bytes[length] = '\0';
+
+    VEC(char *) words = {0};
+    for (char *word; (word = strsep(&bytes, "\n"));)
+        if (*word)
+            vec_push(&words, unquote(word));
+    vec_push(&words, NULL);
+    return words.items;
+}

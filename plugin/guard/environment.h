@@ -1,0 +1,10 @@
+/* The job's environment as it is now, with what os.environ has added since the start. */
+#ifndef GPUMEM_GUARD_ENVIRONMENT_H
+#define GPUMEM_GUARD_ENVIRONMENT_H
+
+#include "target/target.h"
+
+/* Lives as long as the target. NULL where it is not set or cannot be read. */
+char *environment_get(struct target *target, const char *name);
+
+#endif

@@ -1,0 +1,54 @@
+/* Installing and removing the guard.
+ *
+ * Nothing here writes to the job. It lists the writes, for gdb to make in their order; the job is
+ * sound after any number of them, wherever its threads stand. */
+#ifndef GPUMEM_GUARD_GUARD_H
+#define GPUMEM_GUARD_GUARD_H
+
+#include "allocator/allocator.h"
+#include "guard/layout.h"
+
+enum { ANY_DEVICE = -1 };
+
+/* What one breakpoint watches for. */
+struct watch {
+    uint16_t tag; /* see layout.h; 0 for none */
+    int kind;     /* WATCH_GROWTH and so on */
+    int device;
+    uint64_t amount;
+    bool from_peak;
+};
+
+struct guard_write {
+    addr_t address;
+    uint64_t word;
+};
+
+struct guard_writes {
+    VEC(struct guard_write) words;
+};
+
+enum guard_timing {
+    GUARD_AWAITS_LIBRARY, /* libc10_cuda is not mapped */
+    GUARD_AWAITS_START,   /* it is, but the loader would still overwrite its slots */
+    GUARD_NOW,
+};
+
+struct guard_outlook {
+    enum guard_timing timing;
+    addr_t start; /* for GUARD_AWAITS_START: a function that runs before the first allocation */
+    struct allocator allocator;
+};
+
+/* Fails where the guard would never be called, or that cannot be told. */
+struct error *guard_look(struct target *target, struct guard_outlook *outlook);
+
+/* Makes the guard serve these watches and no others, and unmutes them. One that it already serves
+ * keeps its bases; the rest start from the allocator's counters. */
+struct error *guard_install(struct target *target, const struct allocator *allocator,
+                            const struct watch watches[GUARD_WATCHES], struct guard_writes *writes);
+
+/* Takes the guard out of the allocator's path. Its code stays, as a thread may be inside. */
+void guard_remove(struct target *target, struct guard_writes *writes);
+
+#endif
