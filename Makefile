@@ -1,0 +1,94 @@
+# `make` needs a C compiler, libelf's headers and gdb's <gdb/jit-reader.h>.
+# `make demo`, `make test` and `make lint` install what else they need.
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+COMPILE = $(CC) -std=gnu11 -D_GNU_SOURCE -Iplugin $(WARNINGS) $(WERROR) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+LIBS := -lelf
+BUILD ?= build
+CACHE = $(shell scripts/cache-dir)
+
+ENGINE_SOURCES := $(sort $(shell find plugin -name '*.[cS]' -not -path 'plugin/gdb/reader/*'))
+ENGINE_OBJECTS := $(ENGINE_SOURCES:%=$(BUILD)/engine/%.o)
+CHECKED_OBJECTS := $(filter-out %/main.c.o,$(ENGINE_SOURCES:%=$(BUILD)/checked/%.o))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
+UNIT_HELPERS := $(patsubst %,$(BUILD)/checked/%.o,\
+    $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+
+.PHONY: all test unit-test integration-test lint format demo clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/gpumem $(BUILD)/gpumem.gdb $(if $(filter build,$(BUILD)),gpumem.gdb)
+
+# gdb unloads the plugin after every command; nodelete lets it keep its descriptors.
+$(BUILD)/gpumem.so: plugin/gdb/reader/reader.c
+	@mkdir -p $(@D)
+	$(COMPILE) -fPIC -shared -Wl,-z,nodelete $< -o $@
+
+# The script holds the plugin's absolute path, so it is out of date once the checkout has moved.
+$(BUILD)/gpumem.gdb: scripts/gpumem.gdb.in $(BUILD)/gpumem $(BUILD)/gpumem.so FORCE
+	@$(BUILD)/gpumem --write-gdb-script $< >$@.new
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+FORCE:
+.PHONY: FORCE
+
+gpumem.gdb: $(BUILD)/gpumem.gdb
+	cp $< $@
+
+$(BUILD)/gpumem: $(ENGINE_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+$(BUILD)/engine/%.o: %
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+$(BUILD)/checked/%.o: %
+	@mkdir -p $(@D)
+	$(COMPILE) -O1 $(SANITIZE) -c $< -o $@
+
+$(BUILD)/unit/%: $(BUILD)/checked/tests/unit/%.c.o $(UNIT_HELPERS) $(CHECKED_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZE) $^ $(LIBS) -lcmocka -o $@
+
+test:
+	scripts/setup test
+	$(MAKE) -j$$(nproc) all $(UNIT_TESTS)
+	$(MAKE) unit-test integration-test
+
+unit-test: $(UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done
+
+integration-test: all
+	"$(CACHE)/tools/bin/pytest" -n auto --dist loadgroup tests/integration $(PYTEST_FLAGS)
+
+lint:
+	scripts/setup lint
+	$(MAKE) -j$$(nproc) BUILD=$(BUILD)/lint WERROR=-Werror compile-all
+	scripts/lint
+
+# Every C file, tests too, without linking.
+.PHONY: compile-all
+compile-all: $(ENGINE_OBJECTS) $(BUILD)/gpumem.so \
+    $(patsubst %,$(BUILD)/engine/%.o,$(wildcard tests/unit/*.c))
+
+format:
+	scripts/setup lint
+	scripts/lint --fix
+
+demo:
+	scripts/setup demo
+	$(MAKE) -j$$(nproc) all
+	scripts/demo
+
+.PHONY: bench
+bench:
+	scripts/setup demo
+	$(MAKE) -j$$(nproc) all
+	PYTHONPATH=tests/integration python3 tests/bench/debugger.py
+
+clean:
+	rm -rf $(BUILD) gpumem.gdb
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

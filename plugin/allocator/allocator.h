@@ -1,0 +1,40 @@
+/* PyTorch's CUDA caching allocator, read from outside. */
+#ifndef GPUMEM_ALLOCATOR_ALLOCATOR_H
+#define GPUMEM_ALLOCATOR_ALLOCATOR_H
+
+#include "snapshot/snapshot.h"
+#include "target/module.h"
+
+enum { MAX_BLOCKS = 20000000 };
+
+enum allocator_state {
+    ALLOCATOR_NO_PYTORCH,    /* not loaded, or not yet */
+    ALLOCATOR_NO_CUDA,       /* libc10 is loaded without libc10_cuda: a CPU build, or not yet */
+    ALLOCATOR_UNREADABLE,    /* libc10_cuda is mapped, but its symbols cannot be read */
+    ALLOCATOR_LOADING,       /* libc10_cuda's constructors have not run */
+    ALLOCATOR_OTHER_BACKEND, /* cudaMallocAsync, or a pluggable allocator */
+    ALLOCATOR_UNINITIALISED, /* the native one, before CUDA's first use */
+    ALLOCATOR_READY,
+};
+
+struct allocator {
+    enum allocator_state state;
+    struct module library; /* libc10_cuda, from ALLOCATOR_LOADING on */
+    char backend[128];     /* its class, from ALLOCATOR_OTHER_BACKEND on */
+    addr_t devices;        /* an array of pointers to each device's allocator */
+    size_t device_count;
+};
+
+/* Sets the state in any case; for any but ALLOCATOR_READY it also returns the error to show. */
+struct error *allocator_find(struct target *target, struct allocator *allocator);
+
+/* The counters of one device alone: cheap, and not proved. */
+bool allocator_read_counters(struct target *target, const struct allocator *allocator, int index,
+                             struct device *device);
+
+/* Adds every device to the snapshot, with its segments and blocks where they add up to its
+ * counters. Fails with ERROR_UNPROVED if those of any device do not. */
+struct error *allocator_read(struct target *target, const struct allocator *allocator,
+                             struct snapshot *snapshot);
+
+#endif

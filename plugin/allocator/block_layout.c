@@ -1,0 +1,104 @@
+#include "allocator/layout.h"
+
+#include "base/size.h"
+
+enum { MAX_BLOCK_SIZE = 256, MAX_SAMPLES = 64 };
+
+struct sample {
+    struct target *target;
+    const struct block_layout *layout; /* as far as it is known */
+    addr_t block;
+    bool active;
+};
+
+typedef bool field_test(const struct sample *sample, unsigned offset);
+
+static uint64_t field(const struct sample *sample, unsigned offset)
+{
+    return target_word(sample->target, sample->block + offset);
+}
+
+static bool is_pool(const struct sample *sample, unsigned offset)
+{
+    return stl_is_tree(sample->target, field(sample, offset));
+}
+
+/* The stream comes just before the table of other streams that have used the block. */
+static bool is_stream(const struct sample *sample, unsigned offset)
+{
+    return ska_is_table(sample->target, sample->block + offset + 8);
+}
+
+static bool is_size(const struct sample *sample, unsigned offset)
+{
+    uint64_t size = field(sample, offset), requested = field(sample, offset + 8);
+    /* A free block keeps the request that it last served, even after it has been split. */
+    return size > 0 && size < SIZE_LIMIT && (!sample->active || (requested && requested <= size));
+}
+
+static bool is_address(const struct sample *sample, unsigned offset)
+{
+    uint64_t address = field(sample, offset);
+    return offset != sample->layout->pool && offset != sample->layout->size &&
+           offset != sample->layout->size + 8 && address >= (uint64_t)1 << 20 && address % 16 == 0;
+}
+
+static bool is_allocated(const struct sample *sample, unsigned offset)
+{
+    uint64_t flags = field(sample, offset) & 0xffff; /* allocated, then mapped */
+    return flags == 0x100 || (flags == 0x101 && sample->active);
+}
+
+static bool is_prev(const struct sample *sample, unsigned offset)
+{
+    addr_t prev = field(sample, offset), next = field(sample, offset + 8);
+    return (!prev || target_word(sample->target, prev + offset + 8) == sample->block) &&
+           (!next || target_word(sample->target, next + offset) == sample->block);
+}
+
+struct search {
+    struct target *target;
+    const address_list *blocks;
+    size_t active_count;
+    const struct block_layout *layout;
+};
+
+static bool holds_for_all(const struct search *search, field_test *test, unsigned offset)
+{
+    size_t stride = search->blocks->count / MAX_SAMPLES + 1;
+    for (size_t i = 0; i < search->blocks->count; i += stride) {
+        struct sample sample = {search->target, search->layout, search->blocks->items[i],
+                                i < search->active_count};
+        if (!test(&sample, offset))
+            return false;
+    }
+    return true;
+}
+
+/* The offset nearest to `from` that passes. A job with one block leaves several that do, but
+ * related fields have always been declared together, and the proof has the last word. */
+static bool find(const struct search *search, field_test *test, unsigned from, unsigned *offset)
+{
+    for (unsigned distance = 0; distance < MAX_BLOCK_SIZE; distance += 8) {
+        unsigned candidates[] = {from + distance, from - distance};
+        for (size_t i = 0; i < LENGTH(candidates); i++) {
+            if (candidates[i] < MAX_BLOCK_SIZE && holds_for_all(search, test, candidates[i])) {
+                *offset = candidates[i];
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+bool layout_of_blocks(struct target *target, const address_list *blocks, size_t active_count,
+                      struct block_layout *layout)
+{
+    const struct search search = {target, blocks, active_count, layout};
+    return find(&search, is_stream, 0, &layout->stream) &&
+           find(&search, is_pool, layout->stream + 8 + SKA_TABLE_SIZE, &layout->pool) &&
+           find(&search, is_size, layout->pool - 16, &layout->size) &&
+           find(&search, is_address, layout->pool + 8, &layout->address) &&
+           find(&search, is_allocated, layout->address + 8, &layout->allocated) &&
+           find(&search, is_prev, layout->allocated + 8, &layout->prev);
+}

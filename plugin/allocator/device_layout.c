@@ -1,0 +1,134 @@
+#include "allocator/layout.h"
+
+enum {
+    MUTEX_SIZE = 40,
+    MUTEX_OWNER = 8,
+    MUTEX_KIND = 16,
+    MUTEX_RECURSIVE = 1,
+    MUTEX_CONTENDED = 2,
+    MAX_HEAD = 4096,   /* from the start of a device's allocator to its active blocks */
+    MAX_DEVICE = 8192, /* all of it, where malloc does not say */
+    MAX_PRIVATE_POOL = 1024,
+};
+
+enum {
+    ALLOCATIONS,
+    SEGMENTS,
+    ACTIVE,
+    SPLIT,
+    ALLOCATED_BYTES,
+    RESERVED_BYTES,
+    ACTIVE_BYTES,
+    SPLIT_BYTES,
+    REQUESTED_BYTES
+};
+
+struct stat_array {
+    struct {
+        int64_t current, peak, allocated, freed;
+    } all, small, large;
+};
+
+/* The StatArrays follow the mutex, with a hash table among them in later releases. Their values
+ * are not looked at: a device that is paused in mid-update is still a device. */
+static addr_t find_counters(struct target *target, addr_t device, struct device_layout *layout)
+{
+    addr_t at = device + MUTEX_SIZE;
+    for (size_t i = 0; i < LENGTH(layout->counters); i++, at += sizeof(struct stat_array)) {
+        while (at < device + MAX_HEAD && ska_is_table(target, at))
+            at += SKA_TABLE_SIZE;
+        layout->counters[i] = at;
+    }
+    return at;
+}
+
+/* A BlockPool is a run of sets, and then the flag that says whether it is the small one. */
+static addr_t find_pool(struct target *target, addr_t *cursor, addr_t end, bool small)
+{
+    while (*cursor < end && !stl_is_tree(target, *cursor))
+        *cursor += 8;
+    addr_t pool = *cursor;
+    while (*cursor < end && stl_is_tree(target, *cursor))
+        *cursor += STL_TREE_SIZE;
+    return *cursor < end && target_u8(target, *cursor) == small ? pool : 0;
+}
+
+bool layout_has_device_mutex(struct target *target, addr_t device)
+{
+    return target_is_pointer(target, device) && target_u32(target, device) <= MUTEX_CONTENDED &&
+           target_word(target, device + MUTEX_KIND) == MUTEX_RECURSIVE &&
+           !target_word(target, device + MUTEX_KIND + 8);
+}
+
+int layout_locked_by(struct target *target, addr_t device)
+{
+    return (int)target_u32(target, device + MUTEX_OWNER);
+}
+
+bool layout_of_device(struct target *target, addr_t device, struct device_layout *layout)
+{
+    if (!layout_has_device_mutex(target, device))
+        return false;
+    addr_t at = find_counters(target, device, layout), end = device + MAX_HEAD;
+    layout->large_pool = find_pool(target, &at, end, false);
+    layout->small_pool = find_pool(target, &at, end, true);
+    while (at < end && !ska_is_table(target, at))
+        at += 8;
+    layout->active_blocks = at;
+    return layout->large_pool && layout->small_pool && at < end;
+}
+
+void layout_read_counters(struct target *target, addr_t device, const struct device_layout *layout,
+                          struct device *counters)
+{
+    const addr_t *at = layout->counters;
+    counters->allocations = target_word(target, at[ALLOCATIONS]);
+    counters->active_blocks = target_word(target, at[ACTIVE]);
+    counters->allocated = target_word(target, at[ALLOCATED_BYTES]);
+    counters->peak_allocated = target_word(target, at[ALLOCATED_BYTES] + 8);
+    counters->reserved = target_word(target, at[RESERVED_BYTES]);
+    counters->peak_reserved = target_word(target, at[RESERVED_BYTES] + 8);
+    counters->active = target_word(target, at[ACTIVE_BYTES]);
+    counters->requested = target_word(target, at[REQUESTED_BYTES]);
+    counters->retries = target_word(target, at[REQUESTED_BYTES] + sizeof(struct stat_array));
+    counters->ooms = target_word(target, at[REQUESTED_BYTES] + sizeof(struct stat_array) + 8);
+    counters->locked_by = layout_locked_by(target, device);
+}
+
+/* `entry` may be a pair of a pool's id and a pointer to its PrivatePool. */
+static void add_private_pool(struct target *target, addr_t entry, struct map *seen,
+                             pool_list *pools)
+{
+    addr_t at = target_word(target, entry + 16), end = at + MAX_PRIVATE_POOL;
+    if (!target_is_pointer(target, at) || !map_put(seen, at, 0))
+        return;
+    struct pool large = {.id = {target_word(target, entry), target_word(target, entry + 8)}};
+    struct pool small = large;
+    large.address = find_pool(target, &at, end, false);
+    small.address = find_pool(target, &at, end, true);
+    small.small = true;
+    if (large.address && small.address) {
+        vec_push(pools, large);
+        vec_push(pools, small);
+    }
+}
+
+void layout_find_pools(struct target *target, addr_t device, const struct device_layout *layout,
+                       pool_list *pools)
+{
+    vec_push(pools, (struct pool){.address = layout->large_pool});
+    vec_push(pools, (struct pool){.address = layout->small_pool, .small = true});
+
+    uint64_t size = malloc_size(target, device);
+    addr_t end = device + (size && size < MAX_DEVICE ? size : MAX_DEVICE);
+    CLEANUP(map_free) struct map seen = {0};
+    for (addr_t at = layout->active_blocks + SKA_TABLE_SIZE; at < end; at += 8) {
+        struct device_layout neighbour;
+        if (!size && layout_of_device(target, at, &neighbour))
+            break;
+        AUTO_FREE address_list entries = {0};
+        if (ska_elements(target, at, 24, &entries))
+            vec_each (entry, &entries)
+                add_private_pool(target, *entry, &seen, pools);
+    }
+}

@@ -1,0 +1,125 @@
+/* From the loaded libraries to the allocator of each device. */
+#include "allocator/allocator.h"
+
+#include "allocator/layout.h"
+#include "target/rtti.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define ALLOCATOR_SYMBOL "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
+
+enum { MAX_DEVICES = 128 };
+
+static struct error *explain_absence(struct target *target, struct allocator *allocator)
+{
+    if (module_mapping(target, "libc10_hip.so")) {
+        allocator->state = ALLOCATOR_NO_CUDA;
+        return error_new(ERROR_TARGET, "%s runs a ROCm build of PyTorch; gpumem reads CUDA builds.",
+                         target->name);
+    }
+    if (module_mapping(target, "libc10.so")) {
+        allocator->state = ALLOCATOR_NO_CUDA;
+        return error_new(ERROR_TARGET,
+                         "%s has a CPU build of PyTorch (libc10_cuda.so is not loaded).\n"
+                         "It holds no GPU memory; `torch.version.cuda` is None for such a build.",
+                         target->name);
+    }
+    allocator->state = ALLOCATOR_NO_PYTORCH;
+    return error_new(ERROR_TARGET,
+                     "%s has not loaded PyTorch.\nWait for `import torch` or, if it is a launcher, "
+                     "take one of the workers that `nvidia-smi` lists.",
+                     target->name);
+}
+
+/* The backend is a static object whose size is unknown, so the library's end bounds the search for
+ * its vector of devices. Returns whether some of a vector's elements were devices. */
+static bool find_devices(struct target *target, addr_t backend, struct allocator *allocator)
+{
+    bool glimpsed = false;
+    for (addr_t at = backend; module_contains(&allocator->library, at + STL_VECTOR_SIZE); at += 8) {
+        struct stl_vector vector;
+        if (!stl_vector(target, at, &vector) || vector.end - vector.begin > 8UL * MAX_DEVICES)
+            continue;
+        size_t count = (vector.end - vector.begin) / 8, devices = 0;
+        struct device_layout layout;
+        for (size_t i = 0; i < count; i++) {
+            addr_t device = target_word(target, vector.begin + 8 * i);
+            devices += layout_of_device(target, device, &layout);
+            glimpsed |= layout_has_device_mutex(target, device);
+        }
+        if (devices) {
+            allocator->devices = vector.begin;
+            allocator->device_count = count;
+            break;
+        }
+    }
+    return glimpsed;
+}
+
+static struct error *unreadable(struct target *target, struct allocator *allocator)
+{
+    allocator->state = ALLOCATOR_UNREADABLE;
+    return error_new(ERROR_UNPROVED, "cannot read the allocator in %s.\n%s", target->name,
+                     target->damage ? target->damage
+                                    : "If PyTorch is still loading or the job is inside the "
+                                      "allocator, let it run a moment; otherwise this build's "
+                                      "layout is new to gpumem.");
+}
+
+struct error *allocator_find(struct target *target, struct allocator *allocator)
+{
+    *allocator = (struct allocator){0};
+    const struct mapping *mapping = module_mapping(target, "libc10_cuda.so");
+    if (!mapping)
+        return explain_absence(target, allocator);
+    addr_t symbol = 0, backend;
+    if (!module_read(target, mapping, &allocator->library) ||
+        !(symbol = module_symbol(target, &allocator->library, ALLOCATOR_SYMBOL)) ||
+        !target_read(target, symbol, &backend, sizeof backend))
+        return unreadable(target, allocator);
+    if (!backend) {
+        allocator->state = ALLOCATOR_LOADING;
+        return error_new(ERROR_TARGET, "%s is still loading PyTorch.\nLet it run a moment.",
+                         target->name);
+    }
+
+    CLEANUP(rtti_free) struct rtti rtti = {.target = target};
+    const struct rtti_class *class = rtti_class_of(&rtti, backend);
+    if (!class)
+        return unreadable(target, allocator);
+    snprintf(allocator->backend, sizeof allocator->backend, "%s", class->name);
+    if (strcmp(class->name, "NativeCachingAllocator") != 0) {
+        allocator->state = ALLOCATOR_OTHER_BACKEND;
+        return error_new(ERROR_TARGET,
+                         "%s uses %s, and gpumem reads only PyTorch's native allocator.\n"
+                         "Run the job without `backend:` in PYTORCH_CUDA_ALLOC_CONF and without "
+                         "change_current_allocator().",
+                         target->name, class->name);
+    }
+
+    bool glimpsed = find_devices(target, backend, allocator);
+    if (!allocator->device_count && (glimpsed || target->damage))
+        return unreadable(target, allocator);
+    allocator->state = allocator->device_count ? ALLOCATOR_READY : ALLOCATOR_UNINITIALISED;
+    return allocator->device_count
+               ? NULL
+               : error_new(ERROR_TARGET,
+                           "%s has not initialised CUDA, so PyTorch holds no GPU memory there.\n"
+                           "Look again once it has made its first CUDA tensor.",
+                           target->name);
+}
+
+bool allocator_read_counters(struct target *target, const struct allocator *allocator, int index,
+                             struct device *device)
+{
+    *device = (struct device){.index = index};
+    if (index < 0 || (size_t)index >= allocator->device_count)
+        return false;
+    addr_t address = target_word(target, allocator->devices + 8UL * index);
+    struct device_layout layout;
+    if (!layout_of_device(target, address, &layout))
+        return false;
+    layout_read_counters(target, address, &layout, device);
+    return true;
+}

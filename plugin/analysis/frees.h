@@ -1,0 +1,35 @@
+/* What cutting references would free, by playing it out as CPython would.
+ *
+ * Only a node whose own path runs through a cut edge can die, so the cost of a question is the size
+ * of what those edges own, not of the graph. Unlike a dominator tree this also answers for many
+ * edges cut together, and knows which cycles the collector can break. */
+#ifndef GPUMEM_ANALYSIS_FREES_H
+#define GPUMEM_ANALYSIS_FREES_H
+
+#include "analysis/paths.h"
+
+typedef VEC(uint32_t) edge_list;
+
+struct freed {
+    uint64_t bytes;   /* by the time that gc.collect() finds nothing more */
+    uint64_t at_once; /* the part that needs no collector */
+    /* More may go: a weak reference's callback would run, or something stays only because of a
+     * holder that is unseen or in doubt. */
+    bool at_least;
+};
+
+/* Room to play in. */
+struct frees {
+    const struct paths *paths;
+    bool *cut;
+    uint8_t *fates;
+    uint32_t *counts;
+};
+
+void frees_init(struct frees *frees, const struct paths *paths);
+void frees_free(struct frees *frees);
+
+/* Garbage that is there already counts only where its own root is among the edges. */
+struct freed frees_if_cut(struct frees *frees, const edge_list *edges);
+
+#endif

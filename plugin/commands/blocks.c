@@ -1,0 +1,209 @@
+/* gpumem blocks: the live blocks, and whose each is. */
+#include "analysis/lookup.h"
+#include "analysis/spell.h"
+#include "base/size.h"
+#include "commands/capture.h"
+#include "output/block.h"
+#include "output/table.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_ROWS = 40 };
+
+struct filter {
+    int device;
+    uint64_t top, min;
+    char *owner;
+    const char *category;
+    bool all;
+};
+
+struct listing {
+    const struct snapshot *snapshot;
+    const struct usage *usage; /* NULL without owners */
+    VEC(const struct block *) blocks;
+    size_t shown;
+};
+
+static bool owner_matches(const struct usage *usage, const struct block *block, const char *pattern)
+{
+    if (!usage_of(usage, block).has_owner)
+        return false;
+    CLEANUP(text_free) struct text path = {0};
+    spell_path(&usage->paths, block->node, &path);
+    for (const char *at = text_string(&path); *at; at++)
+        if (starts_with(at, pattern) || path_starts_with(at, pattern))
+            return true;
+    return false;
+}
+
+static bool passes(const struct listing *listing, const struct filter *filter,
+                   const struct block *block)
+{
+    if ((block->state == BLOCK_FREE && !filter->all) || block->size < filter->min ||
+        (filter->device >= 0 &&
+         snapshot_segment_of(listing->snapshot, block)->device != filter->device))
+        return false;
+    if (!filter->owner && !filter->category)
+        return true;
+    return listing->usage && block->node != NO_NODE &&
+           (!filter->category || strcmp(category_name(usage_of(listing->usage, block).category),
+                                        filter->category) == 0) &&
+           (!filter->owner || owner_matches(listing->usage, block, filter->owner));
+}
+
+/* Equals stay in the snapshot's order. */
+static int largest_first(const void *a, const void *b)
+{
+    const struct block *left = *(const struct block *const *)a,
+                       *right = *(const struct block *const *)b;
+    return left->size != right->size ? ORDER(right->size, left->size) : ORDER(left, right);
+}
+
+static void add_row(struct table *table, const struct listing *listing, const struct block *block)
+{
+    CLEANUP(text_free) struct text tensor = {0}, owner = {0};
+    const char *category = block->state == BLOCK_ALLOCATED ? "" : block_state_name(block->state);
+    if (listing->usage && block->node != NO_NODE) {
+        struct block_usage use = usage_of(listing->usage, block);
+        category = category_name(use.category);
+        tensor_describe(use.tensor, &tensor);
+        if (use.has_owner)
+            spell_path(&listing->usage->paths, block->node, &owner);
+        text_add(&owner, use.inferred ? "  (inferred)" : "");
+    }
+    char device[16], address[24];
+    snprintf(device, sizeof device, "cuda:%d",
+             snapshot_segment_of(listing->snapshot, block)->device);
+    snprintf(address, sizeof address, "%#" PRIx64, block->address);
+    table_row(table, device, address, size_text(block->size).text, text_string(&tensor),
+              listing->usage ? category : block_state_name(block->state), text_string(&owner));
+}
+
+static void print_text(FILE *out, const struct listing *listing, bool cut_by_default)
+{
+    CLEANUP(table_free) struct table table = {.alignment = "llrlll"};
+    bool owners = listing->usage;
+    table_row(&table, "DEVICE", "ADDRESS", "SIZE", owners ? "TENSOR" : "",
+              owners ? "CATEGORY" : "STATE", owners ? "OWNER" : "");
+    uint64_t rest = 0;
+    for (size_t i = 0; i < listing->blocks.count; i++) {
+        if (i < listing->shown)
+            add_row(&table, listing, listing->blocks.items[i]);
+        else
+            rest += listing->blocks.items[i]->size;
+    }
+    table_print(&table, out);
+    size_t more = listing->blocks.count - listing->shown;
+    if (more)
+        fprintf(out, "… %s more block%s, %s%s\n", count_text(more).text, plural(more),
+                size_text(rest).text, cut_by_default ? " (--top 0 shows all)" : "");
+}
+
+static void print_json(FILE *out, const struct listing *listing)
+{
+    struct json json = json_begin(out);
+    json_open_list(&json, "blocks");
+    for (size_t i = 0; i < listing->shown; i++)
+        json_block(&json, NULL, listing->snapshot, listing->usage, listing->blocks.items[i]);
+    json_close_list(&json);
+    json_end(&json);
+}
+
+static void set_variables(struct call *call, const struct listing *listing)
+{
+    uint64_t bytes = 0;
+    vec_each (block, &listing->blocks)
+        bytes += (*block)->size;
+    call_set_variable(call, "gpumem_count", listing->blocks.count);
+    call_set_variable(call, "gpumem_bytes", bytes);
+    call_set_variable(call, "gpumem_address",
+                      listing->blocks.count ? listing->blocks.items[0]->address : 0);
+}
+
+static struct error *print(struct call *call, const struct snapshot *snapshot, void *context)
+{
+    const struct filter *filter = context;
+    struct error *error = capture_check_device(snapshot, filter->device);
+    if (error)
+        return error;
+    CLEANUP(usage_free) struct usage usage = {0};
+    struct listing listing = {snapshot, snapshot->graph.nodes.count ? &usage : NULL, .shown = 0};
+    if (listing.usage)
+        usage_init(&usage, snapshot);
+    vec_each (block, &snapshot->blocks)
+        if (passes(&listing, filter, block))
+            vec_push(&listing.blocks, block);
+    bool has_top = call_option(call, "--top"), json = call_option(call, "--json");
+    if (!filter->all || filter->top)
+        vec_sort(&listing.blocks, largest_first);
+    uint64_t top = has_top ? filter->top : json || filter->all ? 0 : DEFAULT_ROWS;
+    listing.shown = top && top < listing.blocks.count ? top : listing.blocks.count;
+
+    if (json)
+        print_json(call->out, &listing);
+    else if (listing.blocks.count)
+        print_text(call->out, &listing, !has_top);
+    else
+        fputs(filter->min || filter->owner || filter->category ? "No block matches.\n"
+                                                               : "No blocks are live.\n",
+              call->out);
+    set_variables(call, &listing);
+    free((void *)listing.blocks.items);
+    return NULL;
+}
+
+static struct error *check_category(const char *given)
+{
+    CLEANUP(text_free) struct text names = {0};
+    for (int category = 0; category < CATEGORY_COUNT; category++) {
+        if (!given || strcmp(given, category_name(category)) == 0)
+            return NULL;
+        text_format(&names, "%s%s", category ? ", " : "", category_name(category));
+    }
+    return error_new(ERROR_USAGE, "there is no category '%s'.\nChoose from %s.", given,
+                     text_string(&names));
+}
+
+static struct error *run(struct call *call)
+{
+    const char *owner = call_option(call, "--owner");
+    AUTO_FREE char *pattern = owner ? path_normalize(owner) : NULL;
+    struct filter filter = {.device = -1,
+                            .owner = pattern,
+                            .category = call_option(call, "--category"),
+                            .all = call_option(call, "--all")};
+    bool no_owners = call_option(call, "--no-owners");
+    struct error *error;
+    if ((error = call_device(call, &filter.device)) ||
+        (error = call_count(call, "--top", &filter.top)) ||
+        (error = call_size(call, "--min", &filter.min)) ||
+        (error = check_category(filter.category)))
+        return error;
+    if (no_owners && (owner || filter.category))
+        return error_new(ERROR_USAGE,
+                         "%s needs the owners that --no-owners leaves out.\nGive only one of them.",
+                         owner ? "--owner" : "--category");
+    return capture_and_print(call, no_owners ? CAPTURE_BLOCKS : CAPTURE_HOLDERS, print, &filter);
+}
+
+const struct command blocks_command = {
+    .name = "blocks",
+    .summary = "List the live blocks with their owners, largest first",
+    .options =
+        (const struct option_spec[]){
+            {"--device", "N", "Only this device"},
+            {"--top", "N", "The N largest, or all for 0 (default: 40 in text, all in JSON)"},
+            {"--min", "SIZE", "Only blocks of at least this size"},
+            {"--owner", "PATH", "Only blocks whose owner contains this; [*] is any item"},
+            {"--category", "NAME", "Only this category, such as activation"},
+            {"--all", NULL, "Free blocks too, and in address order"},
+            {"--no-owners", NULL, "Read the allocator alone, which is quicker"},
+            {0},
+        },
+    .place = ANYWHERE,
+    .reads_target = true,
+    .run = run,
+};

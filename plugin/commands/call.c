@@ -1,0 +1,224 @@
+#include "commands/call.h"
+
+#include "base/size.h"
+#include "base/text.h"
+#include "target/core.h"
+#include "target/process.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { MAX_DEVICE = 127 }; /* c10::DeviceIndex is a signed byte */
+
+static enum command_place place_of(const struct call *call)
+{
+    return call->host ? IN_DEBUGGER : IN_SHELL;
+}
+
+static const char *help_prefix(const struct call *call)
+{
+    return call->host ? "help gpumem" : "gpumem help";
+}
+
+static bool is_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+static const struct option_spec *find_option(const struct command *command,
+                                             enum command_place place, const char *word)
+{
+    size_t length = strcspn(word, "=");
+    struct option_lists options = command_options(command, place);
+    for (const struct option_spec *const *list = options.lists; *list; list++)
+        for (const struct option_spec *option = *list; option->name; option++)
+            if (strlen(option->name) == length && strncmp(option->name, word, length) == 0)
+                return option;
+    return NULL;
+}
+
+static bool is_unit_of(struct call *call, const char *number, const char *word)
+{
+    if (!word || !isalpha((unsigned char)word[0]))
+        return false;
+    uint64_t bytes;
+    struct error *error = size_parse(arena_format(&call->arena, "%s %s", number, word), &bytes);
+    bool fits = !error;
+    error_free(error);
+    return fits;
+}
+
+/* Takes the option at `*cursor`, and leaves the cursor on its last word. */
+static struct error *take_option(struct call *call, char ***cursor)
+{
+    const char *word = **cursor, *equals = strchr(word, '=');
+    const struct option_spec *spec = find_option(call->command, place_of(call), word);
+    if (!spec && find_option(call->command, IN_SHELL, word))
+        return error_new(ERROR_USAGE,
+                         "%s is for use in a shell: here gpumem reads the debugger's own target.\n"
+                         "Leave it out.",
+                         word);
+    if (!spec)
+        return error_new(ERROR_USAGE, "%s has no option %s.\n`%s %s` lists them.",
+                         call->command->name, word, help_prefix(call), call->command->name);
+    if (!spec->value && equals)
+        return error_new(ERROR_USAGE, "%s takes no value.\nWrite it alone.", spec->name);
+
+    const char *value = "";
+    if (spec->value) {
+        if (!equals && (!(*cursor)[1] || starts_with((*cursor)[1], "--")))
+            return error_new(ERROR_USAGE, "%s needs a value.\nWrite %s %s.", spec->name, spec->name,
+                             spec->value);
+        value = equals ? equals + 1 : *++*cursor;
+        if (strcmp(spec->value, "SIZE") == 0 && is_unit_of(call, value, (*cursor)[1]))
+            value = arena_format(&call->arena, "%s %s", value, *++*cursor);
+    }
+    vec_push(&call->options, (struct given_option){spec, value});
+    return NULL;
+}
+
+static struct error *parse(struct call *call)
+{
+    const struct command *command = call->command;
+    for (char **word = call->words; *word; word++) {
+        if ((*word)[0] == '-' && ((*word)[1] == '-' || isalpha((unsigned char)(*word)[1]))) {
+            struct error *error = take_option(call, &word);
+            if (error)
+                return error;
+        } else {
+            call->operand =
+                call->operand ? arena_format(&call->arena, "%s %s", call->operand, *word) : *word;
+        }
+    }
+    if (call->operand && !command->operand)
+        return error_new(ERROR_USAGE, "%s takes only options, not '%s'.\n`%s %s` lists them.",
+                         command->name, call->operand, help_prefix(call), command->name);
+    if (!call->operand && command->operand && command->operand[0] != '[')
+        return error_new(ERROR_USAGE, "%s needs its %s.\n`%s %s` explains it.", command->name,
+                         command->operand, help_prefix(call), command->name);
+    return NULL;
+}
+
+static struct error *dispatch(struct call *call, char **words)
+{
+    bool wants_help = !words[0] || strcmp(words[0], "help") == 0 || is_help(words[0]);
+    if (wants_help && (!words[0] || !*++words)) {
+        help_overview(call->out, place_of(call));
+        return NULL;
+    }
+    const struct command *command = call->command = command_named(words[0]);
+    if (!command)
+        return error_new(ERROR_USAGE, "there is no command '%s'.\n`%s` lists them.", words[0],
+                         help_prefix(call));
+    call->words = words + 1;
+    for (char **word = call->words; *word && (!command->takes_words || word == call->words); word++)
+        wants_help |= is_help(*word);
+    if (wants_help) {
+        help_command(call->out, command, place_of(call));
+        return NULL;
+    }
+    if (!(command->place & place_of(call)))
+        return error_new(ERROR_USAGE, "%s works only %s.", command->name,
+                         call->host ? "in a shell.\nLeave the debugger and run it there"
+                                    : "inside the debugger.\nStart one with `gpumem gdb -p PID` or "
+                                      "`gpumem gdb --args python train.py`");
+    struct error *error = command->takes_words ? NULL : parse(call);
+    return error ? error : command->run(call);
+}
+
+struct error *call_run(struct call *call, char **words)
+{
+    struct error *error = dispatch(call, words);
+    free(call->options.items);
+    arena_free(&call->arena);
+    return error;
+}
+
+void call_print_error(FILE *out, const struct error *error)
+{
+    AUTO_FREE char *message = copy_string(error->message);
+    CLEANUP(text_free) struct text safe = {0};
+    char *rest = message;
+    for (const char *line; (line = strsep(&rest, "\n"));) {
+        text_add_sanitized(&safe, line);
+        text_add(&safe, "\n");
+    }
+    fprintf(out, "gpumem: %s", text_string(&safe));
+}
+
+const char *call_option(const struct call *call, const char *name)
+{
+    const char *value = NULL;
+    vec_each (option, &call->options)
+        if (strcmp(option->spec->name, name) == 0)
+            value = option->value;
+    return value;
+}
+
+struct error *call_size(const struct call *call, const char *name, uint64_t *value)
+{
+    const char *given = call_option(call, name);
+    return given ? size_parse(given, value) : NULL;
+}
+
+static bool parse_number(const char *word, uint64_t most, uint64_t *value)
+{
+    char *end;
+    errno = 0;
+    word += strspn(word, " \t");
+    *value = strtoull(word, &end, 10);
+    return isdigit((unsigned char)word[0]) && !end[strspn(end, " \t\r\n")] && !errno &&
+           *value <= most;
+}
+
+struct error *call_count(const struct call *call, const char *name, uint64_t *value)
+{
+    const char *given = call_option(call, name);
+    if (given && !parse_number(given, UINT64_MAX, value))
+        return error_new(ERROR_USAGE, "cannot read '%s' as a whole number.\nWrite %s 10, say.",
+                         given, name);
+    return NULL;
+}
+
+struct error *call_device(const struct call *call, int *value)
+{
+    const char *given = call_option(call, "--device");
+    uint64_t index;
+    if (!given)
+        return NULL;
+    if (!parse_number(given + (strncasecmp(given, "cuda:", 5) == 0 ? 5 : 0), MAX_DEVICE, &index))
+        return error_new(ERROR_USAGE,
+                         "cannot read '%s' as a device.\nWrite --device 0 or --device cuda:0.",
+                         given);
+    *value = (int)index;
+    return NULL;
+}
+
+struct error *call_open_target(struct call *call, struct target **target)
+{
+    if (call->host)
+        return call->host->open_target(call->host, target);
+    const char *pid = call_option(call, "--pid"), *core = call_option(call, "--core");
+    if (!pid == !core)
+        return error_new(ERROR_USAGE, "%s needs one target.\nGive either --pid N or --core FILE.",
+                         call->command->name);
+    if (core)
+        return core_open(core, target);
+    uint64_t number;
+    if (!parse_number(pid, INT_MAX, &number) || !number)
+        return error_new(ERROR_USAGE,
+                         "cannot read '%s' as a process id.\nGive one number, as `nvidia-smi` or "
+                         "`pgrep -a python` shows it.",
+                         pid);
+    return process_open((int)number, target);
+}
+
+void call_set_variable(struct call *call, const char *name, uint64_t value)
+{
+    if (call->host)
+        call->host->set_variable(call->host, name, value);
+}

@@ -1,0 +1,163 @@
+#include "commands/capture.h"
+
+#include "allocator/allocator.h"
+#include "base/size.h"
+#include "base/text.h"
+#include "guard/stop.h"
+#include "holders/holders.h"
+#include "holders/python/value.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+/* A busy job spends a good part of its time inside the allocator, but never for long. */
+enum { MAX_ATTEMPTS = 40, RETRY_NANOSECONDS = 250000 };
+
+static uint64_t microseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+static struct error *read_blocks(struct target *target, struct snapshot *snapshot)
+{
+    struct allocator allocator;
+    struct error *error = allocator_find(target, &allocator);
+    if (allocator.backend[0])
+        snapshot_add_fact(snapshot, "allocator", "%s, in %s", allocator.backend,
+                          allocator.library.path);
+    if (error)
+        return error;
+    snapshot->incomplete = allocator_read(target, &allocator, snapshot);
+    return NULL;
+}
+
+static void note_versions(struct python *python, struct snapshot *snapshot)
+{
+    CLEANUP(text_free) struct text torch = {0}, cuda = {0};
+    python_add_string(python, python_global(python, "torch.version", "cuda"), &cuda);
+    if (python_add_string(python, python_global(python, "torch.version", "__version__"), &torch))
+        snapshot_add_fact(snapshot, "PyTorch", "%s, %s%s", text_string(&torch),
+                          cuda.length ? "for CUDA " : "without CUDA", text_string(&cuda));
+}
+
+static bool has_proved_device(const struct snapshot *snapshot)
+{
+    vec_each (device, &snapshot->devices)
+        if (device->proved)
+            return true;
+    return false;
+}
+
+static struct error *read_python(struct target *target, unsigned parts, struct snapshot *snapshot)
+{
+    CLEANUP(python_close) struct python python;
+    if (python_open(target, snapshot, &python)) {
+        python_read_stacks(&python, snapshot);
+        if ((parts & CAPTURE_VERSIONS) == CAPTURE_VERSIONS)
+            note_versions(&python, snapshot);
+    }
+    if ((parts & CAPTURE_HOLDERS) != CAPTURE_HOLDERS || !has_proved_device(snapshot))
+        return NULL;
+    /* In a damaged core any reference may be the one that is missing, and any owner the wrong one.
+     */
+    struct holders_options options = {.full_walk = getenv("GPUMEM_FULL_WALK")};
+    struct guard_stop stop;
+    if (guard_current_stop(target, &stop) && !stop.out_of_memory) {
+        options.being_allocated = stop.address;
+        options.allocating_thread = stop.thread;
+    }
+    struct error *error = target->damage ? NULL : holders_read(&python, &options, snapshot);
+    if (!error && target->damage) {
+        graph_free(&snapshot->graph);
+        vec_each (block, &snapshot->blocks)
+            block->node = NO_NODE;
+        error = error_new(ERROR_TARGET, "owners are left out: part of %s cannot be read.\n%s",
+                          target->name, target->damage);
+    }
+    return error;
+}
+
+static bool may_pass(const struct error *error)
+{
+    return error && error->kind == ERROR_UNPROVED;
+}
+
+static struct error *attempt(struct target *target, unsigned parts, bool last,
+                             struct snapshot *snapshot)
+{
+    snapshot->pid = target->pid;
+    struct error *error = parts & CAPTURE_BLOCKS ? read_blocks(target, snapshot) : NULL;
+    if (!(parts & CAPTURE_STACKS) || (!last && (may_pass(error) || may_pass(snapshot->incomplete))))
+        return error;
+    struct error *lacking = read_python(target, parts, snapshot);
+    if (snapshot->incomplete)
+        error_free(lacking);
+    else
+        snapshot->incomplete = lacking;
+    return error;
+}
+
+struct error *capture(struct target *target, unsigned parts, struct snapshot *snapshot)
+{
+    bool moves = target->source->pause;
+    uint64_t paused = 0;
+    for (int tries = 1;; tries++) {
+        *snapshot = (struct snapshot){0};
+        bool last = !moves || tries == MAX_ATTEMPTS;
+        uint64_t start = microseconds();
+        struct error *error = target_pause(target);
+        if (!error)
+            error = attempt(target, parts, last, snapshot);
+        target_resume(target);
+        paused += moves ? microseconds() - start : 0;
+        if (last || !(may_pass(error) || may_pass(snapshot->incomplete))) {
+            snapshot->paused_microseconds = paused;
+            snapshot_add_fact(snapshot, "read", "%s of %s", size_text(target->bytes_read).text,
+                              target->name);
+            return error;
+        }
+        error_free(error);
+        snapshot_free(snapshot);
+        nanosleep(&(struct timespec){.tv_nsec = (long)tries * RETRY_NANOSECONDS}, NULL);
+    }
+}
+
+struct error *capture_and_print(struct call *call, unsigned parts,
+                                struct error *(*print)(struct call *call,
+                                                       const struct snapshot *snapshot,
+                                                       void *context),
+                                void *context)
+{
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    struct target *target = NULL;
+    struct error *error = call_open_target(call, &target);
+    if (!error)
+        error = capture(target, parts, &snapshot);
+    target_close(&target);
+    if (error)
+        return error;
+
+    if (snapshot.no_names && (parts & CAPTURE_HOLDERS) == CAPTURE_HOLDERS)
+        fprintf(call->notes, "gpumem: no Python names are shown: %s.\n", snapshot.no_names);
+    if (!snapshot.incomplete || has_proved_device(&snapshot))
+        error = print(call, &snapshot, context);
+    if (!snapshot.incomplete)
+        return error;
+    /* What is missing may be the very reason that the command failed. */
+    error_free(error);
+    error = snapshot.incomplete;
+    snapshot.incomplete = NULL;
+    return error;
+}
+
+struct error *capture_check_device(const struct snapshot *snapshot, int device)
+{
+    if (device < (int)snapshot->devices.count)
+        return NULL;
+    return error_new(ERROR_USAGE,
+                     "there is no cuda:%d: the job sees %zu device%s.\nNumber them as the job "
+                     "does, from 0 within its CUDA_VISIBLE_DEVICES.",
+                     device, snapshot->devices.count, plural(snapshot->devices.count));
+}

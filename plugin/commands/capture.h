@@ -1,0 +1,31 @@
+/* Taking a snapshot: pause the target, read it, and let it go. */
+#ifndef GPUMEM_COMMANDS_CAPTURE_H
+#define GPUMEM_COMMANDS_CAPTURE_H
+
+#include "commands/call.h"
+#include "snapshot/snapshot.h"
+
+enum capture_part {
+    CAPTURE_BLOCKS = 1 << 0,
+    CAPTURE_STACKS = 1 << 1,
+    CAPTURE_HOLDERS = 1 << 2 | CAPTURE_BLOCKS | CAPTURE_STACKS,
+    CAPTURE_VERSIONS = 1 << 3 | CAPTURE_STACKS,
+};
+
+/* Fails where nothing of use could be read. Where only a part could, it succeeds and says so in
+ * the snapshot's `incomplete`. A running job that was paused in the middle of an update is resumed
+ * and tried again. The snapshot is to be freed either way. */
+struct error *capture(struct target *target, unsigned parts, struct snapshot *snapshot);
+
+/* Captures the call's target and has `print` answer from the snapshot. Returns print's error, or
+ * else what made the snapshot incomplete. */
+struct error *capture_and_print(struct call *call, unsigned parts,
+                                struct error *(*print)(struct call *call,
+                                                       const struct snapshot *snapshot,
+                                                       void *context),
+                                void *context);
+
+/* Fails if the job has no such device. -1, for any, passes. */
+struct error *capture_check_device(const struct snapshot *snapshot, int device);
+
+#endif

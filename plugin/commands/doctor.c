@@ -1,0 +1,78 @@
+/* gpumem doctor: what was found in the target, how it was proved, and what stands in the way. */
+#include "analysis/usage.h"
+#include "base/size.h"
+#include "commands/capture.h"
+#include "output/json.h"
+#include "output/table.h"
+
+static void note_coverage(struct snapshot *snapshot)
+{
+    CLEANUP(usage_free) struct usage usage;
+    usage_init(&usage, snapshot);
+    uint64_t all = usage.paths.places[ROOT_NODE].bytes, unnamed = 0, unseen = 0, doubtful = 0;
+    vec_each (block, &snapshot->blocks)
+        if (block->node != NO_NODE && usage.paths.places[block->node].root == STEP_UNSEEN)
+            unnamed += block->size;
+    each_edge (edge, &snapshot->graph, ROOT_NODE)
+        unseen += edge->step == STEP_UNSEEN;
+    for (uint32_t node = 0; node < snapshot->graph.nodes.count; node++)
+        each_edge (edge, &snapshot->graph, node)
+            doubtful += !!(edge->flags & EDGE_DOUBTFUL);
+    snapshot_add_fact(snapshot, "owners", "found for %s of the %s allocated",
+                      size_text(all - unnamed).text, size_text(all).text);
+    snapshot_add_fact(
+        snapshot, "counts", "%s object%s with a holder that was not seen, %s reference%s in doubt",
+        count_text(unseen).text, plural(unseen), count_text(doubtful).text, plural(doubtful));
+}
+
+static void print(struct call *call, const struct snapshot *snapshot, const struct error *problem)
+{
+    if (call_option(call, "--json")) {
+        struct json json = json_begin(call->out);
+        json_open_object(&json, "facts");
+        vec_each (fact, &snapshot->facts)
+            json_string(&json, fact->topic, fact->text);
+        json_close_object(&json);
+        json_string(&json, "problem", problem ? problem->message : NULL);
+        json_end(&json);
+        return;
+    }
+    CLEANUP(table_free) struct table table = {.alignment = "ll"};
+    vec_each (fact, &snapshot->facts)
+        table_row(&table, fact->topic, fact->text);
+    table_print(&table, call->out);
+    if (!problem && !snapshot->no_names)
+        fputs("Nothing stands in the way.\n", call->out);
+}
+
+static struct error *run(struct call *call)
+{
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    struct target *target = NULL;
+    struct error *error = call_open_target(call, &target);
+    if (!error)
+        error = capture(target, CAPTURE_HOLDERS | CAPTURE_VERSIONS, &snapshot);
+    target_close(&target);
+    if (!error) {
+        error = snapshot.incomplete;
+        snapshot.incomplete = NULL;
+    }
+    if (snapshot.paused_microseconds)
+        snapshot_add_fact(&snapshot, "paused", "for %.1f ms",
+                          (double)snapshot.paused_microseconds / 1000);
+    if (snapshot.no_names)
+        snapshot_add_fact(&snapshot, "names", "none, because %s", snapshot.no_names);
+    if (snapshot.graph.nodes.count)
+        note_coverage(&snapshot);
+    if (!error || error->kind != ERROR_USAGE)
+        print(call, &snapshot, error);
+    return error;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .summary = "Show what was found in the target, how it was proved, and what is in the way",
+    .place = ANYWHERE,
+    .reads_target = true,
+    .run = run,
+};

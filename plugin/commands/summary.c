@@ -1,0 +1,208 @@
+/* gpumem summary: each device's totals, by category. */
+#include "analysis/spell.h"
+#include "analysis/usage.h"
+#include "base/map.h"
+#include "base/size.h"
+#include "commands/capture.h"
+#include "output/json.h"
+#include "output/table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MODULES_SHOWN = 5 };
+
+struct share {
+    const char *name;
+    uint64_t bytes, blocks;
+};
+
+struct totals {
+    struct share categories[CATEGORY_COUNT];
+    VEC(struct share) modules; /* their activations, largest first */
+    uint64_t segments;
+    bool has_categories;
+    struct arena arena;
+};
+
+static void totals_free(struct totals *totals)
+{
+    free(totals->modules.items);
+    arena_free(&totals->arena);
+}
+
+static int largest_first(const void *a, const void *b)
+{
+    const struct share *left = a, *right = b;
+    return left->bytes != right->bytes ? ORDER(right->bytes, left->bytes)
+                                       : strcmp(left->name, right->name);
+}
+
+static struct share *share_of_module(struct totals *totals, struct map *places,
+                                     const struct usage *usage, uint32_t module)
+{
+    uint64_t place;
+    if (!map_get(places, module, &place)) {
+        CLEANUP(text_free) struct text path = {0};
+        spell_path(&usage->paths, module, &path);
+        map_put(places, module, place = totals->modules.count);
+        vec_push(&totals->modules,
+                 (struct share){.name = arena_string(&totals->arena, text_string(&path))});
+    }
+    return &totals->modules.items[place];
+}
+
+static void add_up(const struct snapshot *snapshot, const struct usage *usage, int device,
+                   struct totals *totals)
+{
+    *totals = (struct totals){.has_categories = usage};
+    for (int category = 0; category < CATEGORY_COUNT; category++)
+        totals->categories[category].name = category_name(category);
+    vec_each (segment, &snapshot->segments)
+        totals->segments += segment->device == device;
+    CLEANUP(map_free) struct map places = {0};
+    vec_each (block, &snapshot->blocks) {
+        if (!usage || block->node == NO_NODE ||
+            snapshot_segment_of(snapshot, block)->device != device)
+            continue;
+        struct block_usage use = usage_of(usage, block);
+        struct share *shares[] = {&totals->categories[use.category],
+                                  use.module ? share_of_module(totals, &places, usage, use.module)
+                                             : NULL};
+        for (size_t i = 0; i < LENGTH(shares) && shares[i]; i++) {
+            shares[i]->bytes += block->size;
+            shares[i]->blocks++;
+        }
+    }
+    vec_sort(&totals->modules, largest_first);
+}
+
+static void add_share(struct table *table, const char *indent, const struct share *share,
+                      uint64_t whole)
+{
+    char percent[16];
+    snprintf(percent, sizeof percent, "%.0f%%", 100.0 * (double)share->bytes / (double)whole);
+    table_row(table, arena_format(&table->arena, "%s%s", indent, share->name),
+              size_text(share->bytes).text, percent, count_text(share->blocks).text,
+              share->blocks == 1 ? "block" : "blocks");
+}
+
+static void print_text(FILE *out, const struct device *device, const struct totals *totals)
+{
+    fprintf(out, "cuda:%d  %s allocated (peak %s), %s cached, %s reserved (peak %s)\n",
+            device->index, size_text(device->allocated).text,
+            size_text(device->peak_allocated).text,
+            size_text(device->reserved - device->active).text, size_text(device->reserved).text,
+            size_text(device->peak_reserved).text);
+    struct share shares[CATEGORY_COUNT];
+    memcpy(shares, totals->categories, sizeof shares);
+    sort(shares, LENGTH(shares), sizeof *shares, largest_first);
+    CLEANUP(table_free) struct table table = {.alignment = "lrrrl"};
+    for (size_t i = 0; i < LENGTH(shares) && shares[i].bytes; i++) {
+        add_share(&table, "  ", &shares[i], device->allocated);
+        bool activations = shares[i].name == category_name(CATEGORY_ACTIVATION);
+        for (size_t m = 0; activations && m < totals->modules.count && m < MODULES_SHOWN; m++)
+            add_share(&table, "    ", &totals->modules.items[m], device->allocated);
+    }
+    table_print(&table, out);
+    if (device->active > device->allocated)
+        fprintf(out, "  %s more is freed, but waits for another stream.\n",
+                size_text(device->active - device->allocated).text);
+    if (device->ooms)
+        fprintf(out, "  It has run out of memory %s time%s.\n", count_text(device->ooms).text,
+                plural(device->ooms));
+}
+
+static void print_json(struct json *json, const struct device *device, const struct totals *totals)
+{
+    json_open_object(json, NULL);
+    json_number(json, "device", device->index);
+    json_number(json, "allocated", device->allocated);
+    json_number(json, "requested", device->requested);
+    json_number(json, "pending_free", device->active - device->allocated);
+    json_number(json, "cached", device->reserved - device->active);
+    json_number(json, "reserved", device->reserved);
+    json_number(json, "peak_allocated", device->peak_allocated);
+    json_number(json, "peak_reserved", device->peak_reserved);
+    json_number(json, "blocks", device->allocations);
+    json_number(json, "segments", totals->segments);
+    json_number(json, "retries", device->retries);
+    json_number(json, "ooms", device->ooms);
+    json_open_object(json, "categories");
+    for (int i = 0; i < CATEGORY_COUNT; i++)
+        json_number_if(json, category_name(i), totals->has_categories, totals->categories[i].bytes);
+    json_close_object(json);
+    json_open_list(json, "activations");
+    vec_each (module, &totals->modules) {
+        json_open_object(json, NULL);
+        json_string(json, "module", module->name);
+        json_number(json, "bytes", module->bytes);
+        json_number(json, "blocks", module->blocks);
+        json_close_object(json);
+    }
+    json_close_list(json);
+    json_close_object(json);
+}
+
+static struct error *print(struct call *call, const struct snapshot *snapshot, void *context)
+{
+    int only = *(const int *)context;
+    struct error *error = capture_check_device(snapshot, only);
+    if (error)
+        return error;
+    CLEANUP(usage_free) struct usage usage = {0};
+    if (snapshot->graph.nodes.count)
+        usage_init(&usage, snapshot);
+    bool as_json = call_option(call, "--json"), any = false;
+    struct json json = as_json ? json_begin(call->out) : (struct json){0};
+    if (as_json)
+        json_open_list(&json, "devices");
+
+    struct device all = {0};
+    vec_each (device, &snapshot->devices) {
+        if (!device->proved || (only >= 0 && device->index != only))
+            continue;
+        CLEANUP(totals_free) struct totals totals;
+        add_up(snapshot, usage.modules ? &usage : NULL, device->index, &totals);
+        if (as_json) {
+            print_json(&json, device, &totals);
+        } else if (device->reserved || device->peak_reserved || device->ooms) {
+            fputs(any ? "\n" : "", call->out);
+            print_text(call->out, device, &totals);
+            any = true;
+        }
+        all.allocated += device->allocated;
+        all.reserved += device->reserved;
+    }
+    if (as_json) {
+        json_close_list(&json);
+        json_end(&json);
+    } else if (!any) {
+        fputs("PyTorch has reserved no GPU memory there.\n", call->out);
+    }
+    call_set_variable(call, "gpumem_allocated", all.allocated);
+    call_set_variable(call, "gpumem_reserved", all.reserved);
+    return NULL;
+}
+
+static struct error *run(struct call *call)
+{
+    int device = -1;
+    struct error *error = call_device(call, &device);
+    unsigned parts = call_option(call, "--no-owners") ? CAPTURE_BLOCKS : CAPTURE_HOLDERS;
+    return error ? error : capture_and_print(call, parts, print, &device);
+}
+
+const struct command summary_command = {
+    .name = "summary",
+    .summary = "Show what is allocated, cached and at peak on each device, by category",
+    .options =
+        (const struct option_spec[]){
+            {"--device", "N", "Only this device"},
+            {"--no-owners", NULL, "Leave out the categories, which is quicker"},
+            {0},
+        },
+    .place = ANYWHERE,
+    .reads_target = true,
+    .run = run,
+};

@@ -1,0 +1,40 @@
+#include "commands/command.h"
+
+#include <string.h>
+
+extern const struct command summary_command, blocks_command, owners_command, why_command,
+    where_command, doctor_command, break_growth_command, break_above_command, break_oom_command,
+    gdb_command;
+
+const struct command *const commands[] = {
+    &summary_command, &blocks_command, &owners_command, &why_command,
+    &where_command,   &break_growth_command, &break_above_command, &break_oom_command,
+    &gdb_command, &doctor_command, NULL,
+};
+
+const struct command *command_named(const char *name)
+{
+    for (const struct command *const *command = commands; *command; command++)
+        if (strcmp((*command)->name, name) == 0)
+            return *command;
+    return NULL;
+}
+
+struct option_lists command_options(const struct command *command, enum command_place place)
+{
+    static const struct option_spec output[] = {{"--json", NULL, "Print one JSON object"}, {0}};
+    static const struct option_spec target[] = {
+        {"--pid", "N", "Read a running process, pausing it briefly"},
+        {"--core", "FILE", "Read a core file"},
+        {0},
+    };
+    struct option_lists result = {0};
+    size_t count = 0;
+    if (command->options)
+        result.lists[count++] = command->options;
+    if (command->reads_target)
+        result.lists[count++] = output;
+    if (command->reads_target && place == IN_SHELL)
+        result.lists[count] = target;
+    return result;
+}

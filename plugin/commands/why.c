@@ -1,0 +1,211 @@
+/* gpumem why: every independent holder of a block or an object. */
+#include "analysis/why.h"
+#include "analysis/lookup.h"
+#include "analysis/spell.h"
+#include "base/size.h"
+#include "commands/capture.h"
+#include "output/block.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct subject {
+    uint32_t node;             /* NO_NODE for a block that is not allocated */
+    const struct block *block; /* NULL for an object that is not a tensor or storage */
+    size_t matches;
+};
+
+/* Who asks about a tensor asks about its memory, which any view of it keeps too. */
+static uint32_t memory_of(const struct paths *paths, uint32_t node)
+{
+    for (enum node_kind next = NODE_STORAGE;; next = NODE_BLOCK) {
+        enum node_kind kind = paths_node(paths, node)->kind;
+        each_edge (edge, paths->graph, node)
+            if ((kind == NODE_TENSOR || kind == NODE_STORAGE) && edge->step == STEP_HIDDEN &&
+                paths_node(paths, edge->to)->kind == next)
+                node = edge->to;
+        if (next == NODE_BLOCK)
+            return node;
+    }
+}
+
+static uint64_t weight_of(const struct paths *paths, uint32_t node)
+{
+    return paths->places[memory_of(paths, node)].bytes;
+}
+
+static struct error *find_by_address(const struct paths *paths, const char *typed,
+                                     struct subject *subject)
+{
+    char *end;
+    addr_t address = strtoull(typed, &end, tolower((unsigned char)typed[1]) == 'x' ? 16 : 10);
+    if (*end)
+        return error_new(
+            ERROR_USAGE,
+            "cannot read '%s' as an address.\nCopy one from `gpumem blocks`, or give a path.",
+            typed);
+    if ((subject->block = snapshot_block_at(paths->snapshot, address))) {
+        subject->node = subject->block->node;
+        return NULL;
+    }
+    for (subject->node = 1; subject->node < paths->graph->nodes.count; subject->node++)
+        if (paths_node(paths, subject->node)->address == address)
+            return NULL;
+    return error_new(ERROR_USAGE,
+                     "%s is in no block, and is not the id() of anything that holds one.\n"
+                     "`gpumem blocks` lists the addresses.",
+                     typed);
+}
+
+static struct error *find_by_path(const struct paths *paths, const char *path,
+                                  struct subject *subject)
+{
+    AUTO_FREE node_list nodes = {0};
+    int followed = (int)path_look_up(paths, path, &nodes);
+    if (!nodes.count && followed)
+        return error_new(ERROR_USAGE,
+                         "%.*s holds GPU memory, but not through '%s'.\n"
+                         "`gpumem owners --all` lists the paths that do.",
+                         followed, path, path + followed);
+    if (!nodes.count)
+        return error_new(ERROR_USAGE,
+                         "nothing called '%s' holds GPU memory.\n`gpumem owners` lists what does; "
+                         "a local variable is written function().name.",
+                         path);
+    subject->node = nodes.items[0];
+    subject->matches = nodes.count;
+    vec_each (node, &nodes)
+        if (weight_of(paths, *node) > weight_of(paths, subject->node))
+            subject->node = *node;
+    return NULL;
+}
+
+static void print_subject(FILE *out, const struct usage *usage, const struct subject *subject)
+{
+    const struct paths *paths = &usage->paths;
+    CLEANUP(text_free) struct text text = {0};
+    if (subject->matches > 1)
+        fprintf(out, "The largest of %s matches:\n", count_text(subject->matches).text);
+    if (!subject->block) {
+        spell_path(paths, subject->node, &text);
+        fprintf(out, "%s (%s, owning %s)", text_string(&text),
+                paths_node(paths, subject->node)->type,
+                size_text(paths->places[subject->node].bytes).text);
+        return;
+    }
+    if (subject->node != NO_NODE)
+        tensor_describe(usage_of(usage, subject->block).tensor, &text);
+    fprintf(out, "The block at %#" PRIx64 " (cuda:%d, %s%s%s)", subject->block->address,
+            snapshot_segment_of(paths->snapshot, subject->block)->device,
+            size_text(subject->block->size).text, text.length ? ", " : "", text_string(&text));
+}
+
+static const char *remark_on(const struct why_holder *holder)
+{
+    switch (holder->root) {
+    case STEP_GARBAGE:
+        return "  (gc.collect() drops this one)";
+    case STEP_CYCLE:
+        return "  (gc.collect() cannot drop this one)";
+    case STEP_UNSEEN:
+        return "  (the reference count shows a holder that was not found)";
+    default:
+        return holder->inferred ? "  (inferred)" : "";
+    }
+}
+
+static void print_text(FILE *out, const struct usage *usage, const struct subject *subject,
+                       const struct why *why)
+{
+    print_subject(out, usage, subject);
+    if (subject->node == NO_NODE)
+        fputs(subject->block->state == BLOCK_FREE
+                  ? " is free: only the cache keeps it.\n"
+                  : " is freed, but waits for another stream to finish with it.\n",
+              out);
+    else if (why->holders.count == 1 && why->holders.items->count == 1)
+        fputs(" has one holder:\n", out);
+    else
+        fprintf(out, " has several holders. All must go before it is freed:\n");
+    vec_each (holder, &why->holders) {
+        fprintf(out, "  %s", holder->path);
+        if (holder->count > 1)
+            fprintf(out, "  (%s items)", count_text(holder->count).text);
+        fprintf(out, "%s\n", remark_on(holder));
+    }
+    if (why->more)
+        fputs("  … and more\n", out);
+}
+
+static void print_json(FILE *out, const struct usage *usage, const struct subject *subject,
+                       const struct why *why)
+{
+    struct json json = json_begin(out);
+    if (subject->block)
+        json_block(&json, "block", usage->paths.snapshot, usage, subject->block);
+    else
+        json_null(&json, "block");
+    json_number(&json, "matches", subject->matches);
+    json_open_list(&json, "holders");
+    vec_each (holder, &why->holders) {
+        json_open_object(&json, NULL);
+        json_string(&json, "path", holder->path);
+        json_number(&json, "count", holder->count);
+        json_boolean(&json, "inferred", holder->inferred);
+        json_close_object(&json);
+    }
+    json_close_list(&json);
+    json_boolean(&json, "complete", !why->more);
+    json_end(&json);
+}
+
+static struct error *print(struct call *call, const struct snapshot *snapshot, void *context)
+{
+    if (!snapshot->graph.nodes.count)
+        return NULL;
+    const char *typed = context;
+    CLEANUP(usage_free) struct usage usage;
+    usage_init(&usage, snapshot);
+    const struct paths *paths = &usage.paths;
+    struct subject subject = {.matches = 1};
+    struct error *error = isdigit((unsigned char)typed[0]) ? find_by_address(paths, typed, &subject)
+                                                           : find_by_path(paths, typed, &subject);
+    if (error)
+        return error;
+
+    CLEANUP(why_free) struct why why = {0};
+    if (subject.node != NO_NODE) {
+        const struct node *memory = paths_node(paths, memory_of(paths, subject.node));
+        if (memory->kind == NODE_BLOCK) {
+            subject.block = &snapshot->blocks.items[memory->detail];
+            subject.node = subject.block->node;
+        }
+        why_init(&why, paths, subject.node);
+    }
+    (call_option(call, "--json") ? print_json : print_text)(call->out, &usage, &subject, &why);
+    call_set_variable(call, "gpumem_address",
+                      subject.block ? subject.block->address
+                                    : paths_node(paths, subject.node)->address);
+    call_set_variable(call, "gpumem_bytes",
+                      subject.block ? subject.block->size : paths->places[subject.node].bytes);
+    call_set_variable(call, "gpumem_count", why.holders.count);
+    return NULL;
+}
+
+static struct error *run(struct call *call)
+{
+    AUTO_FREE char *typed = path_normalize(call->operand);
+    return capture_and_print(call, CAPTURE_HOLDERS, print, typed);
+}
+
+const struct command why_command = {
+    .name = "why",
+    .operand = "ADDRESS|PATH",
+    .summary = "List every holder that keeps a block or an object alive",
+    .details = "ADDRESS is any address inside a block, or an object's id(). PATH is spelt as\n"
+               "`blocks` and `owners` print it, and -> will do for the arrow.",
+    .place = ANYWHERE,
+    .reads_target = true,
+    .run = run,
+};

@@ -1,0 +1,146 @@
+#include "holders/holders.h"
+
+#include "base/size.h"
+#include "holders/publish.h"
+#include "holders/python/objects.h"
+#include "holders/settle.h"
+#include "holders/torch/torch.h"
+
+#include <stdlib.h>
+
+struct walk {
+    struct reader reader;
+    bool has_python;
+    size_t next;           /* the first node that has not been looked at */
+    VEC(uint32_t) natives; /* put off, since only a scan can read them */
+};
+
+static void walk_free(struct walk *walk)
+{
+    web_free(&walk->reader.web);
+    rtti_free(&walk->reader.rtti);
+    map_free(&walk->reader.root_objects);
+    free(walk->natives.items);
+}
+
+static void read_new_nodes(struct walk *walk)
+{
+    struct reader *reader = &walk->reader;
+    for (; walk->next < reader->web.nodes.count && !reader->web.overflowed; walk->next++) {
+        uint32_t node = walk->next;
+        switch (reader->web.nodes.items[node].reading) {
+        case READ_PYTHON:
+            read_object(reader, node);
+            break;
+        case READ_FRAME:
+            read_frame(reader, node);
+            break;
+        case READ_INTRUSIVE:
+            read_intrusive(reader, node);
+            break;
+        case READ_AUTOGRAD:
+            read_autograd_node(reader, node);
+            break;
+        case READ_NATIVE:
+            vec_push(&walk->natives, node);
+            break;
+        default:
+            break;
+        }
+    }
+}
+
+/* Blocks come first among the nodes, in the snapshot's order. */
+static void add_blocks(struct reader *reader)
+{
+    vec_each (block, &reader->snapshot->blocks)
+        if (block->state == BLOCK_ALLOCATED)
+            block->node = web_add(&reader->web, (struct web_node){.address = block->address,
+                                                                  .type = "block",
+                                                                  .references = 1,
+                                                                  .kind = NODE_BLOCK});
+}
+
+static void from_main(struct walk *walk)
+{
+    if (walk->has_python)
+        link_main_roots(&walk->reader);
+}
+
+static void from_workspaces(struct walk *walk)
+{
+    link_workspaces(&walk->reader);
+}
+
+static void from_modules(struct walk *walk)
+{
+    link_autocast_cache(&walk->reader);
+    if (walk->has_python)
+        link_module_roots(&walk->reader);
+}
+
+static void from_everything(struct walk *walk)
+{
+    if (walk->has_python)
+        add_tracked_objects(&walk->reader);
+    link_calls(&walk->reader);
+    read_new_nodes(walk);
+    for (size_t i = 0; i < walk->natives.count; i++) {
+        read_native(&walk->reader, walk->natives.items[i]);
+        read_new_nodes(walk);
+    }
+}
+
+static void from_heap(struct walk *walk)
+{
+    add_orphans(&walk->reader);
+}
+
+struct error *holders_read(struct python *python, const struct holders_options *options,
+                           struct snapshot *snapshot)
+{
+    static const struct {
+        void (*widen)(struct walk *walk);
+        const char *extent;
+    } stages[] = {
+        {from_main, "__main__ and the threads"},
+        {from_workspaces, "__main__, the threads and the workspaces"},
+        {from_modules, "every module and thread"},
+        {from_everything, "all that the collector tracks"},
+        {from_heap, "all that the collector tracks, and the C++ heap"},
+    };
+    CLEANUP(walk_free)
+    struct walk walk = {
+        .reader = {python->target, python, snapshot, .rtti = {.target = python->target}},
+        .has_python = !snapshot->no_names,
+    };
+    struct reader *reader = &walk.reader;
+    web_init(&reader->web);
+    torch_open(reader);
+    add_blocks(reader);
+    link_being_allocated(reader, options->being_allocated, options->allocating_thread);
+
+    /* The heap is searched only in place of Python: it names nobody, and takes long. */
+    size_t last = LENGTH(stages) - (walk.has_python ? 2 : 1), stage = 0;
+    for (;; stage++) {
+        stages[stage].widen(&walk);
+        read_new_nodes(&walk);
+        if (stage == last || (!options->full_walk && web_is_proved(&reader->web)))
+            break;
+    }
+    if (reader->web.overflowed) {
+        vec_each (block, &snapshot->blocks)
+            block->node = NO_NODE;
+        return error_new(ERROR_TARGET,
+                         "owners are left out: gpumem reads at most %s objects and %s references.",
+                         count_text(MAX_WEB_NODES).text, count_text(MAX_WEB_LINKS).text);
+    }
+    if (walk.has_python)
+        read_collector_state(reader);
+    web_settle(&reader->web);
+    publish_graph(reader);
+    snapshot_add_fact(snapshot, "holders", "%s objects from %s, of which %s lead to a block",
+                      count_text(reader->web.nodes.count - 1).text, stages[stage].extent,
+                      count_text(snapshot->graph.nodes.count - 1).text);
+    return NULL;
+}

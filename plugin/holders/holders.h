@@ -1,0 +1,23 @@
+/* Finding what keeps each allocated block alive.
+ *
+ * The walk is lazy. It starts from __main__ and the threads, and stops as soon as every block is
+ * reached and every object on the way to one has as many edges as its reference count, which proves
+ * that no other holder exists. Otherwise it widens: to the other modules, then to all that the
+ * collector tracks and the C++ objects behind those. */
+#ifndef GPUMEM_HOLDERS_HOLDERS_H
+#define GPUMEM_HOLDERS_HOLDERS_H
+
+#include "holders/python/python.h"
+
+struct holders_options {
+    bool full_walk;         /* do not stop early: the answer is the same, which tests check */
+    addr_t being_allocated; /* the block that a stopped thread is about to be given, or 0 */
+    int allocating_thread;
+};
+
+/* Fills in the graph of a snapshot that has its blocks and threads. `python` may be one that could
+ * not be opened. Fails only past the limit on objects. */
+struct error *holders_read(struct python *python, const struct holders_options *options,
+                           struct snapshot *snapshot);
+
+#endif

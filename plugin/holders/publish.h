@@ -1,0 +1,13 @@
+/* From the web to the snapshot's graph. */
+#ifndef GPUMEM_HOLDERS_PUBLISH_H
+#define GPUMEM_HOLDERS_PUBLISH_H
+
+#include "holders/reader.h"
+
+/* Keeps the part of a settled web that leads to a block, joins twins, and reads its labels. */
+void publish_graph(struct reader *reader);
+
+/* idioms.c: respells the edges of well-known classes as their users would type them. */
+void apply_idioms(struct reader *reader, struct graph *graph);
+
+#endif

@@ -1,0 +1,170 @@
+/* The items of containers: the built-in ones, and those of the standard library and numpy that keep
+ * them outside their own struct. */
+#include "holders/python/objects.h"
+#include "holders/python/value.h"
+
+/* `count` pointers from `items` on, numbered from `first`. */
+static void link_items(struct reader *reader, addr_t items, uint64_t count, uint64_t first)
+{
+    addr_t item;
+    for (uint64_t i = 0; count <= MAX_PYTHON_ITEMS && i < count &&
+                         target_read(reader->target, items + 8 * i, &item, sizeof item);
+         i++)
+        link_object(reader, item, (struct link){.step = STEP_INDEX, .index = first + i});
+}
+
+void link_entries(struct reader *reader, struct entries entries, int references_to_key)
+{
+    while (entries_next(&entries)) {
+        uint32_t key = entries.string_keys ? ROOT_NODE : object_node(reader, entries.key);
+        /* The entry of an lru_cache holds its key again, and goes when the key does. */
+        int references =
+            references_to_key + (key && python_is(reader->python, entries.value, FAMILY_LRU_ENTRY));
+        for (int i = 0; key && i < references; i++)
+            web_link(&reader->web, key,
+                     (struct link){.step = STEP_KEY, .flags = i ? EDGE_SAME_ENTRY : 0});
+
+        uint32_t value = object_node(reader, entries.value);
+        struct link link = {.step = STEP_OBJECT,
+                            .flags = key ? EDGE_SAME_ENTRY : 0,
+                            .label_in_target = true,
+                            .object = entries.key};
+        web_link(&reader->web, value, link);
+        /* The cache's list of recent entries holds each once more. So does the thread that a
+         * thread-local's dict is for, whose key here is a weak reference to its stand-in. */
+        bool held_twice =
+            value &&
+            (python_is(reader->python, entries.value, FAMILY_LRU_ENTRY) ||
+             (key && python_is(reader->python, entries.key, FAMILY_WEAKREF) &&
+              python_is(reader->python, target_word(reader->target, entries.key + OBJECT_BODY),
+                        FAMILY_LOCAL_STAND_IN)));
+        if (held_twice)
+            web_link(&reader->web, value, link);
+    }
+}
+
+static void link_members(struct reader *reader, addr_t set)
+{
+    enum { MASK = 32, TABLE = 40, ENTRY = 16 };
+    uint64_t mask = target_word(reader->target, set + MASK);
+    addr_t table = target_word(reader->target, set + TABLE), member;
+    for (uint64_t i = 0; mask < MAX_PYTHON_ITEMS && i <= mask &&
+                         target_read(reader->target, table + ENTRY * i, &member, sizeof member);
+         i++)
+        link_object(reader, member, (struct link){.step = STEP_MEMBER});
+}
+
+static void link_deque(struct reader *reader, addr_t deque)
+{
+    enum { LEFT_BLOCK = 24, LEFT_INDEX = 40, BLOCK_ITEMS = 64 };
+    struct target *target = reader->target;
+    uint64_t size = target_word(target, deque + OBJECT_SIZE);
+    uint64_t skip = target_word(target, deque + LEFT_INDEX) % BLOCK_ITEMS;
+    CLEANUP(map_free) struct map seen = {0};
+    addr_t block = target_word(target, deque + LEFT_BLOCK);
+    for (uint64_t done = 0; done < size && map_put(&seen, block, 0); skip = 0) {
+        uint64_t count = BLOCK_ITEMS - skip < size - done ? BLOCK_ITEMS - skip : size - done;
+        link_items(reader, block + 8 + 8 * skip, count, done);
+        done += count;
+        block = target_word(target, block + 8 + 8UL * BLOCK_ITEMS);
+    }
+}
+
+/* Pairs of a context variable and its value, or of NULL and a deeper node. */
+static void link_context_node(struct reader *reader, addr_t node, const struct python_type *type)
+{
+    enum { MAX_PAIRS = 1 << 16 };
+    uint64_t pairs = target_word(reader->target, node + OBJECT_SIZE) / 2;
+    for (uint64_t i = 0; pairs <= MAX_PAIRS && i < pairs; i++) {
+        addr_t at = node + type->basic_size + 16 * i, variable = target_word(reader->target, at);
+        link_object(reader, variable, (struct link){.step = STEP_KEY});
+        link_object(
+            reader, target_word(reader->target, at + 8),
+            variable
+                ? (struct link){.step = STEP_OBJECT, .label_in_target = true, .object = variable}
+                : (struct link){.step = STEP_HIDDEN});
+    }
+}
+
+/* Where the C struct of a built-in differs between versions but holds only strong references. */
+static void link_struct(struct reader *reader, addr_t object, uint64_t from,
+                        const struct python_type *type, const char *dict_name)
+{
+    for (uint64_t at = from; at < type->family_size; at += 8) {
+        addr_t word = target_word(reader->target, object + at);
+        if ((int64_t)at == type->dict_offset || (int64_t)at == type->weak_list_offset ||
+            !target_is_pointer(reader->target, word) || !python_type_if_alive(reader->python, word))
+            continue;
+        bool is_dict = python_is(reader->python, word, FAMILY_DICT);
+        link_object(reader, word,
+                    (struct link){.step = STEP_ARROW, .name = is_dict ? dict_name : NULL});
+    }
+}
+
+static void link_array(struct reader *reader, addr_t array)
+{
+    enum { DATA = 16, DIMENSIONS = 24, SHAPE = 32, BASE = 48, DTYPE = 56, FLAGS = 64 };
+    enum { TYPE_NUMBER = 28, OBJECTS = 17, OWNS_DATA = 4, MAX_DIMENSIONS = 64 };
+    struct target *target = reader->target;
+    link_object(reader, target_word(target, array + BASE),
+                (struct link){.step = STEP_ATTRIBUTE, .name = "base"});
+    uint32_t dimensions = target_u32(target, array + DIMENSIONS);
+    if (target_u32(target, target_word(target, array + DTYPE) + TYPE_NUMBER) != OBJECTS ||
+        !(target_u32(target, array + FLAGS) & OWNS_DATA) || dimensions > MAX_DIMENSIONS)
+        return;
+    uint64_t count = 1;
+    for (uint32_t i = 0; i < dimensions; i++)
+        if (__builtin_mul_overflow(
+                count, target_word(target, target_word(target, array + SHAPE) + 8UL * i), &count))
+            return;
+
+    addr_t data = target_word(target, array + DATA), item;
+    if (dimensions == 1) {
+        link_items(reader, data, count, 0);
+        return;
+    }
+    for (uint64_t i = 0; count <= MAX_PYTHON_ITEMS && i < count &&
+                         target_read(target, data + 8 * i, &item, sizeof item);
+         i++)
+        link_object(reader, item, (struct link){.step = STEP_MEMBER});
+}
+
+void link_container(struct reader *reader, addr_t object, const struct python_type *type)
+{
+    enum { LIST_ITEMS = 24, LRU_AFTER_LIST_HEAD = 56 };
+    struct python *python = reader->python;
+    switch (type->family) {
+    case FAMILY_DICT:
+    case FAMILY_ORDERED_DICT: /* whose list of keys in order holds each once more */
+        link_entries(reader, dict_entries(python, object), type->family == FAMILY_DICT ? 1 : 2);
+        break;
+    case FAMILY_LIST:
+        link_items(reader, target_word(reader->target, object + LIST_ITEMS),
+                   target_word(reader->target, object + OBJECT_SIZE), 0);
+        break;
+    case FAMILY_TUPLE:
+        link_items(reader, object + python->layout.tuple_items, python_tuple_size(python, object),
+                   0);
+        break;
+    case FAMILY_SET:
+        link_members(reader, object);
+        break;
+    case FAMILY_DEQUE:
+        link_deque(reader, object);
+        break;
+    case FAMILY_CONTEXT_NODE:
+        link_context_node(reader, object, type);
+        break;
+    case FAMILY_LRU_CACHE:
+        link_struct(reader, object, LRU_AFTER_LIST_HEAD, type, "cache");
+        break;
+    case FAMILY_THREAD_LOCAL:
+        link_struct(reader, object, OBJECT_BODY, type, NULL);
+        break;
+    case FAMILY_ARRAY:
+        link_array(reader, object);
+        break;
+    default:
+        break;
+    }
+}

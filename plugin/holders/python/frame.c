@@ -1,0 +1,160 @@
+#include "holders/python/frame.h"
+
+#include "holders/python/type.h"
+#include "holders/python/value.h"
+
+enum { BYTES_DATA = 32, FIRST_SHIM_OWNER = 3, MAX_LINE_TABLE = 1 << 24 };
+
+addr_t frame_reference(struct python *python, addr_t at, bool *owned)
+{
+    enum { BORROWED = 1, NOT_A_POINTER = 2 };
+    addr_t word = target_word(python->target, at);
+    bool tagged = python->layout.frame.tagged;
+    if (owned)
+        *owned = !tagged || !(word & BORROWED);
+    return !tagged ? word : word & NOT_A_POINTER ? 0 : word & ~(addr_t)BORROWED;
+}
+
+addr_t frame_code(struct python *python, addr_t frame)
+{
+    addr_t code = frame_reference(python, frame + python->layout.frame.code, NULL);
+    return python_is(python, code, FAMILY_CODE) ? code : 0;
+}
+
+void frames_of_thread(struct python *python, addr_t thread, address_list *frames)
+{
+    struct target *target = python->target;
+    const struct python_layout *layout = &python->layout;
+    addr_t frame = target_word(target, thread + layout->state.current_frame);
+    if (layout->thread.has_cframe)
+        frame = target_word(target, frame + layout->thread.cframe_frame);
+    CLEANUP(map_free) struct map seen = {0};
+    for (; seen.count < MAX_FRAMES && map_put(&seen, frame, 0);
+         frame = target_word(target, frame + layout->frame.previous)) {
+        bool shim = layout->frame.owner &&
+                    target_u8(target, frame + layout->frame.owner) >= FIRST_SHIM_OWNER;
+        if (!shim && frame_code(python, frame))
+            vec_push(frames, frame);
+    }
+}
+
+struct line_table {
+    struct target *target;
+    addr_t at, end;
+};
+
+static int64_t next_signed_varint(struct line_table *table)
+{
+    uint64_t value = 0;
+    for (unsigned shift = 0, byte = 64; byte & 64 && shift < 32; shift += 6) {
+        byte = target_u8(table->target, table->at++);
+        value |= (uint64_t)(byte & 63) << shift;
+    }
+    return value & 1 ? -(int64_t)(value >> 1) : (int64_t)(value >> 1);
+}
+
+/* Entries of any length, each of which starts with a byte that has its top bit set. */
+static int64_t line_from_locations(struct line_table table, int64_t line, uint64_t instruction)
+{
+    enum { SAME_LINE = 10, NO_COLUMNS = 13, LONG_FORM = 14, NO_LOCATION = 15 };
+    for (uint64_t covered = 0; table.at < table.end;) {
+        unsigned byte = target_u8(table.target, table.at++), form = byte >> 3 & 15;
+        if (!(byte & 128))
+            continue;
+        if (form == NO_COLUMNS || form == LONG_FORM)
+            line += next_signed_varint(&table);
+        else if (form > SAME_LINE && form < NO_COLUMNS)
+            line += form - SAME_LINE;
+        covered += (byte & 7) + 1;
+        if (instruction < covered)
+            return form == NO_LOCATION ? 0 : line;
+    }
+    return 0;
+}
+
+/* Pairs of a length in bytes and a change of line. */
+static int64_t line_from_pairs(struct line_table table, int64_t line, uint64_t instruction)
+{
+    for (uint64_t covered = 0; table.at + 1 < table.end; table.at += 2) {
+        int8_t change = (int8_t)target_u8(table.target, table.at + 1);
+        line += change == INT8_MIN ? 0 : change;
+        covered += target_u8(table.target, table.at);
+        if (2 * instruction < covered)
+            return change == INT8_MIN ? 0 : line;
+    }
+    return 0;
+}
+
+int frame_line(struct python *python, addr_t frame)
+{
+    struct target *target = python->target;
+    const struct python_layout *layout = &python->layout;
+    addr_t code = frame_code(python, frame), bytes = target_word(target, code + layout->code.lines);
+    uint64_t size = target_word(target, bytes + OBJECT_SIZE);
+    if (!code || size > MAX_LINE_TABLE)
+        return 0;
+    struct line_table table = {target, bytes + BYTES_DATA, bytes + BYTES_DATA + size};
+    int64_t line = target_u32(target, code + layout->code.first_line);
+    if (layout->frame.is_object) {
+        int32_t instruction = (int32_t)target_u32(target, frame + layout->frame.instruction);
+        line = instruction < 0 ? line : line_from_pairs(table, line, instruction);
+    } else {
+        addr_t pointer = target_word(target, frame + layout->frame.instruction);
+        int64_t instruction = (int64_t)(pointer - code - layout->code.instructions) / 2;
+        if (instruction < target_u32(target, code + layout->code.first_traceable))
+            return -1;
+        line = line_from_locations(table, line, instruction);
+    }
+    return line > 0 && line <= INT32_MAX ? (int)line : 0;
+}
+
+static addr_t names_of(struct python *python, addr_t code, size_t group)
+{
+    int offset = python->layout.code.names[group];
+    return offset ? target_word(python->target, code + offset) : 0;
+}
+
+uint64_t code_variable_count(struct python *python, addr_t code)
+{
+    uint64_t count = 0;
+    for (size_t group = 0; group < LENGTH(python->layout.code.names); group++)
+        count += python_tuple_size(python, names_of(python, code, group));
+    return count;
+}
+
+addr_t code_variable_name(struct python *python, addr_t code, uint64_t index)
+{
+    for (size_t group = 0; group < LENGTH(python->layout.code.names); group++) {
+        addr_t names = names_of(python, code, group);
+        if (index < python_tuple_size(python, names))
+            return python_tuple_item(python, names, index);
+        index -= python_tuple_size(python, names);
+    }
+    return 0;
+}
+
+bool code_is_library(struct python *python, addr_t code)
+{
+    CLEANUP(text_free) struct text file = {0};
+    python_add_string(python, target_word(python->target, code + python->layout.code.file), &file);
+    return python_is_library(python, text_string(&file));
+}
+
+bool frame_slots_in_use(struct python *python, addr_t frame, uint64_t *count)
+{
+    struct target *target = python->target;
+    const struct python_layout *layout = &python->layout;
+    int64_t slots;
+    if (layout->frame.stack_pointer) {
+        addr_t pointer = target_word(target, frame + layout->frame.stack_pointer);
+        slots = (int64_t)(pointer - frame - layout->frame.slots) / 8;
+    } else if (layout->frame.stack_top) {
+        slots = (int32_t)target_u32(target, frame + layout->frame.stack_top);
+    } else {
+        slots = (int32_t)target_u32(target, frame + layout->frame.stack_depth);
+        if (slots >= 0)
+            slots += (int64_t)code_variable_count(python, frame_code(python, frame));
+    }
+    *count = slots;
+    return slots >= 0;
+}

@@ -1,0 +1,150 @@
+#include "holders/python/objects.h"
+
+#include "holders/torch/torch.h"
+
+enum { MAX_SCANNED_ITEM_BYTES = 1 << 20, MAX_WEAK_REFERENCES = 64 };
+enum { WEAKREF_CALLBACK = 24, WEAKREF_NEXT = 48 };
+
+static enum node_kind kind_of(const struct python_type *type)
+{
+    switch (type->family) {
+    case FAMILY_DICT:
+    case FAMILY_ORDERED_DICT:
+    case FAMILY_LIST:
+    case FAMILY_TUPLE:
+    case FAMILY_SET:
+    case FAMILY_DEQUE:
+        return NODE_CONTAINER;
+    case FAMILY_CELL:
+        return NODE_CELL;
+    case FAMILY_FUNCTION:
+        return NODE_FUNCTION;
+    default:
+        return NODE_OBJECT;
+    }
+}
+
+uint32_t object_node(struct reader *reader, addr_t object)
+{
+    struct python *python = reader->python;
+    const struct python_type *type = python_type_of(python, object);
+    if (!type || type->barren)
+        return ROOT_NODE;
+    if ((type->family == FAMILY_DICT || type->family == FAMILY_FRAME) &&
+        map_get(&reader->root_objects, object, NULL))
+        return ROOT_NODE;
+    if (type->family == FAMILY_FRAME && python->layout.frame.is_object)
+        return frame_node(reader, object);
+    uint32_t node = web_find(&reader->web, object);
+    if (node || (type->family == FAMILY_TYPE && !python_type_is_on_heap(python, object)))
+        return node;
+    return web_add(&reader->web,
+                   (struct web_node){
+                       .address = object,
+                       .type = type->name,
+                       .references = python_reference_count(python, object),
+                       .flags = (type->traits & TRAIT_MODULE ? NODE_IS_MODULE : 0) |
+                                (type->traits & TRAIT_OPTIMIZER ? NODE_IS_OPTIMIZER : 0) |
+                                (type->traits & TRAIT_PARAMETER ? NODE_IS_PARAMETER : 0) |
+                                (type->family == FAMILY_EXCEPTION ? NODE_IS_EXCEPTION : 0),
+                       .kind = kind_of(type),
+                       .reading = READ_PYTHON,
+                   });
+}
+
+void link_object(struct reader *reader, addr_t object, struct link link)
+{
+    if (object && (link.proof < PROOF_SCANNED || python_type_if_alive(reader->python, object)))
+        web_link(&reader->web, object_node(reader, object), link);
+}
+
+static void scan_word(struct reader *reader, addr_t at)
+{
+    struct link link = {.step = STEP_ARROW, .proof = PROOF_SCANNED};
+    addr_t word = target_word(reader->target, at);
+    if (!target_is_pointer(reader->target, word))
+        return;
+    if (python_type_if_alive(reader->python, word))
+        link_object(reader, word, link);
+    else
+        link_counted_pointer(reader, at, link);
+}
+
+static void link_fields(struct reader *reader, addr_t object, const struct python_type *type)
+{
+    for (size_t i = 0; i < type->field_count; i++) {
+        const struct field *field = &type->fields[i];
+        if (field->known)
+            link_object(reader, target_word(reader->target, object + field->offset),
+                        (struct link){.step = field->step,
+                                      .flags = field->roundabout ? EDGE_ROUNDABOUT : 0,
+                                      .name = field->name});
+        else
+            scan_word(reader, object + field->offset);
+    }
+    if (type->family == FAMILY_PLAIN && type->item_size && type->item_size % 8 == 0) {
+        uint64_t bytes = target_word(reader->target, object + OBJECT_SIZE) * type->item_size;
+        for (uint64_t at = 0; bytes <= MAX_SCANNED_ITEM_BYTES && at < bytes; at += 8)
+            scan_word(reader, object + type->basic_size + at);
+    }
+}
+
+static void link_attributes(struct reader *reader, addr_t object, const struct python_type *type)
+{
+    for (struct entries e = instance_values(reader->python, object, type); entries_next(&e);)
+        link_object(
+            reader, e.value,
+            (struct link){.step = STEP_ATTRIBUTE, .label_in_target = true, .object = e.key});
+    /* A dict at a fixed offset is one of the fields. */
+    if (type->managed_dict || type->dict_offset < 0)
+        link_object(reader, instance_dict(reader->python, object, type),
+                    (struct link){.step = STEP_NAMESPACE});
+}
+
+static bool has_weak_callback(struct reader *reader, addr_t object, const struct python_type *type)
+{
+    /* Every class has such callbacks, from the registries of abstract base classes. */
+    if (!type->weak_list_offset || type->family == FAMILY_TYPE)
+        return false;
+    addr_t reference = target_word(reader->target, object + type->weak_list_offset);
+    for (int i = 0; reference && i < MAX_WEAK_REFERENCES; i++) {
+        if (target_word(reader->target, reference + WEAKREF_CALLBACK))
+            return true;
+        reference = target_word(reader->target, reference + WEAKREF_NEXT);
+    }
+    return false;
+}
+
+void read_object(struct reader *reader, uint32_t node)
+{
+    addr_t object = reader->web.nodes.items[node].address;
+    const struct python_type *type = python_type_of(reader->python, object);
+    if (has_weak_callback(reader, object, type))
+        reader->web.nodes.items[node].flags |= NODE_WEAK_CALLBACK;
+
+    web_begin(&reader->web, node, !type->collected);
+    link_attributes(reader, object, type);
+    link_fields(reader, object, type);
+    switch (type->family) {
+    case FAMILY_FRAME:
+        link_frame_object(reader, object);
+        break;
+    case FAMILY_GENERATOR:
+        link_generator(reader, object);
+        break;
+    case FAMILY_TENSOR:
+    case FAMILY_STORAGE:
+    case FAMILY_FUNCTION_CONTEXT:
+    case FAMILY_PYBIND:
+    case FAMILY_CAPSULE:
+        link_wrapped(reader, object, type);
+        break;
+    default:
+        link_container(reader, object, type);
+    }
+    if (type->on_heap)
+        link_object(
+            reader, type->address,
+            (struct link){.step = STEP_ATTRIBUTE, .flags = EDGE_ROUNDABOUT, .name = "__class__"});
+    web_end(&reader->web);
+}

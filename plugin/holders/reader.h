@@ -1,0 +1,29 @@
+/* What the readers of Python's and PyTorch's objects share during one walk. */
+#ifndef GPUMEM_HOLDERS_READER_H
+#define GPUMEM_HOLDERS_READER_H
+
+#include "holders/python/python.h"
+#include "holders/web.h"
+#include "target/rtti.h"
+
+struct reader {
+    struct target *target;
+    struct python *python;
+    struct snapshot *snapshot;
+    struct web web;
+    struct rtti rtti;
+
+    /* Modules' dicts and running frames. They are alive whoever points at them, and with links
+     * into them every function would lead to everything. */
+    struct map root_objects;
+
+    /* Of this build of PyTorch. */
+    bool glibc_malloc;       /* whose headers give the size of each object */
+    bool intrusive_nodes;    /* autograd nodes count their own references */
+    uint32_t node_base_size; /* of torch::autograd::Node; 0 until it is found */
+    uint32_t searches_for_base;
+
+    uint64_t words_scanned; /* in C++ objects of unknown layout */
+};
+
+#endif

@@ -1,0 +1,224 @@
+/* What an autograd node holds: the next nodes, its hooks, and what it saved for backward.
+ *
+ * The base class is read by the shape of its members. It ends in a small vector whose unused room
+ * keeps stale pointers to live tensors, so a subclass's members are looked for only past it. */
+#include "base/text.h"
+#include "holders/python/objects.h"
+#include "holders/torch/torch.h"
+
+enum {
+    MAX_BASE_SIZE = 2048,
+    UNSIZED_SUBCLASS = 512,
+    MAX_EDGES = 1 << 24,
+    MAX_SEARCH = 1 << 20,
+    MAX_SEARCHES = 16,
+};
+
+bool link_hook(struct reader *reader, addr_t hook, struct link link)
+{
+    enum role role = hook ? role_of(reader, hook) : ROLE_NONE;
+    if (role != ROLE_HOOK && role != ROLE_SAVED_HOOKS)
+        return false;
+    if (!starts_with(class_name(reader, hook), "Py"))
+        return true;
+    static const char *const saved[] = {"pack_hook", "unpack_hook", NULL};
+    for (size_t i = 0; i < (role == ROLE_HOOK ? 1 : LENGTH(saved)); i++) {
+        if (role == ROLE_SAVED_HOOKS) {
+            link.step = saved[i] ? STEP_ARROW : STEP_SAVED;
+            link.name = saved[i];
+        }
+        link_object(reader, target_word(reader->target, hook + 8 + 8 * i), link);
+    }
+    return true;
+}
+
+unsigned link_saved_variable(struct reader *reader, addr_t at, addr_t end, enum proof proof)
+{
+    struct target *target = reader->target;
+    unsigned pointer = node_pointer_size(reader);
+    /* The data, a forward gradient, a weak node, and in early releases a version counter. */
+    addr_t data = target_word(target, at), version = at + 24 + pointer;
+    if (target_word(target, at + 8)
+            ? role_of(reader, target_word(target, at + 16)) != ROLE_SHARED_COUNT
+            : target_word(target, at + 16) != 0)
+        return 0;
+    if (class_is(reader, target_word(target, version), "VersionCounter"))
+        version += 8;
+    addr_t flags = version + 8, hooks = flags + 8, after = hooks + 8 + 2UL * pointer + 8;
+    /* Five bools, of which the first says that nothing was ever saved. */
+    if (after > end || target_word(target, flags) & 0xfefefefeffU)
+        return 0;
+    addr_t hook = target_word(target, hooks);
+    if (hook ? role_of(reader, hook) != ROLE_SAVED_HOOKS : !data)
+        return 0;
+    if (data && role_of(reader, data) != ROLE_TENSOR)
+        return 0;
+
+    struct link link = {.step = STEP_SAVED, .flags = EDGE_OPAQUE, .proof = proof};
+    web_link(&reader->web, counted_node(reader, data), link);
+    if (link_hook(reader, hook, link)) {
+        link.step = STEP_NEXT;
+        link_counted_pointer(reader, hooks + 8, link);
+        /* This one has been a weak pointer in some releases. */
+        link.proof = proof > PROOF_SCANNED ? proof : PROOF_SCANNED;
+        link_counted_pointer(reader, hooks + 8 + pointer, link);
+    }
+    return after - at;
+}
+
+/* The first words are the vtable pointer and what counts references. */
+static addr_t first_member(const struct reader *reader, addr_t node)
+{
+    return node + 8 + node_pointer_size(reader);
+}
+
+static bool is_input_metadata(struct target *target, addr_t at)
+{
+    enum { INLINE_ROOM = 2, MAX_INPUTS = 1 << 14 };
+    addr_t begin = target_word(target, at);
+    uint32_t size = target_u32(target, at + 8), room = target_u32(target, at + 12);
+    if (begin == at + 16)
+        return room == INLINE_ROOM && size <= room;
+    return size > INLINE_ROOM && size <= room && room < MAX_INPUTS &&
+           target_is_pointer(target, begin);
+}
+
+/* An edge is a pointer to a node and the number of one of its inputs. */
+static bool is_edges(struct reader *reader, const struct stl_vector *vector)
+{
+    unsigned stride = node_pointer_size(reader) + 8;
+    uint64_t bytes = vector->end - vector->begin;
+    if (bytes % stride || bytes / stride > MAX_EDGES)
+        return false;
+    for (addr_t at = vector->begin; at < vector->end; at += stride) {
+        addr_t next = target_word(reader->target, at);
+        if (next)
+            return role_of(reader, next) == ROLE_AUTOGRAD_NODE;
+    }
+    return false;
+}
+
+/* The base's members, with the address at which they give way to the inputs' metadata. */
+struct base {
+    struct stl_vector edges, hooks[4];
+    size_t hook_lists;
+    addr_t wrapper_slot, metadata;
+};
+
+static struct base read_base(struct reader *reader, addr_t node)
+{
+    struct base base = {0};
+    for (addr_t at = first_member(reader, node); at < node + MAX_BASE_SIZE; at += 8) {
+        struct stl_vector vector;
+        addr_t word = target_word(reader->target, at);
+        if (word < TARGET_PAGE)
+            continue;
+        if (is_input_metadata(reader->target, at)) {
+            base.metadata = at;
+            break;
+        }
+        if (stl_vector(reader->target, at, &vector)) {
+            if (!base.edges.begin && is_edges(reader, &vector))
+                base.edges = vector;
+            else if (base.hook_lists < LENGTH(base.hooks) && vector.end - vector.begin < MAX_EDGES)
+                base.hooks[base.hook_lists++] = vector;
+            at += STL_VECTOR_SIZE - 8;
+        } else if (!base.wrapper_slot && wrapper_at(reader, node, at)) {
+            base.wrapper_slot = at;
+        }
+    }
+    return base;
+}
+
+/* An AccumulateGrad adds one member to the base: a tensor that points back at it. Nearly every
+ * graph ends in one. */
+static void find_base_size(struct reader *reader, addr_t node)
+{
+    AUTO_FREE address_list pending = {0};
+    CLEANUP(map_free) struct map seen = {0};
+    vec_push(&pending, node);
+    while (pending.count && seen.count < MAX_SEARCH) {
+        node = pending.items[--pending.count];
+        if (role_of(reader, node) != ROLE_AUTOGRAD_NODE || !map_put(&seen, node, 0))
+            continue;
+        struct base base = read_base(reader, node);
+        for (addr_t at = base.edges.begin; at < base.edges.end; at += node_pointer_size(reader) + 8)
+            vec_push(&pending, target_word(reader->target, at));
+        if (!base.metadata || !class_is(reader, node, "AccumulateGrad"))
+            continue;
+        for (addr_t at = base.metadata + 16; at < node + MAX_BASE_SIZE; at += 8) {
+            if (tensor_accumulator(reader, target_word(reader->target, at)) == node) {
+                reader->node_base_size = at - node;
+                return;
+            }
+        }
+    }
+}
+
+/* 0 where malloc does not say. A node from make_shared lies inside its control block. */
+static addr_t end_of_node(struct reader *reader, addr_t node)
+{
+    addr_t start = node;
+    if (!reader->intrusive_nodes && target_word(reader->target, node + 16) == node - 16)
+        start = node - 16;
+    uint64_t size = malloc_size(reader->target, start);
+    return size ? start + size : 0;
+}
+
+static void link_subclass(struct reader *reader, addr_t node, const struct base *base)
+{
+    if (!reader->node_base_size && reader->searches_for_base++ < MAX_SEARCHES)
+        find_base_size(reader, node);
+    addr_t start = reader->node_base_size ? node + reader->node_base_size : base->metadata + 16;
+    addr_t end = end_of_node(reader, node);
+    bool bounded = reader->node_base_size && end;
+    if (reader->node_base_size && class_is(reader, node, "AccumulateGrad")) {
+        link_counted_pointer(reader, start,
+                             (struct link){.step = STEP_SAVED, .flags = EDGE_ROUNDABOUT});
+        return;
+    }
+    if (!end)
+        for (end = start; end < start + UNSIZED_SUBCLASS && !role_of(reader, end);)
+            end += 8;
+    scan_memory(reader, start, end,
+                (struct scan){.link = {.step = STEP_ARROW, .proof = PROOF_SCANNED},
+                              .saved = bounded ? PROOF_COUNTED : PROOF_SCANNED,
+                              .from_autograd = true});
+}
+
+/* A PyNode is named after its ctx, which has all that it saved. */
+static void link_context(struct reader *reader, addr_t node, const struct base *base)
+{
+    addr_t context = base->wrapper_slot ? wrapper_at(reader, node, base->wrapper_slot) : 0;
+    for (addr_t at = base->metadata; !context && at < node + MAX_BASE_SIZE; at += 8)
+        context = wrapper_at(reader, node, at);
+    const struct python_type *type = python_type_of(reader->python, context);
+    if (!type)
+        return;
+    reader->web.nodes.items[reader->web.current].type = type->name;
+    if (!reader->intrusive_nodes)
+        link_object(reader, context, (struct link){.step = STEP_HIDDEN, .collector_follows = true});
+}
+
+void read_autograd_node(struct reader *reader, uint32_t index)
+{
+    addr_t node = reader->web.nodes.items[index].address;
+    struct base base = read_base(reader, node);
+    if (!base.metadata)
+        return;
+    web_begin(&reader->web, index, true);
+    for (addr_t at = base.edges.begin; at < base.edges.end; at += node_pointer_size(reader) + 8)
+        link_counted_pointer(reader, at, (struct link){.step = STEP_NEXT});
+    for (size_t i = 0; i < base.hook_lists; i++)
+        for (addr_t at = base.hooks[i].begin; at < base.hooks[i].end; at += 8)
+            link_hook(reader, target_word(reader->target, at),
+                      (struct link){.step = STEP_ARROW, .name = "hooks"});
+    /* A shared node does not keep its Python object. */
+    if (base.wrapper_slot && reader->intrusive_nodes)
+        link_wrapper(reader, node, base.wrapper_slot);
+    if (class_is(reader, node, "PyNode"))
+        link_context(reader, node, &base);
+    else
+        link_subclass(reader, node, &base);
+    web_end(&reader->web);
+}

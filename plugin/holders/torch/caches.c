@@ -1,0 +1,74 @@
+/* What PyTorch itself keeps in static variables. They are not exported, so they are known by their
+ * shape among a library's zero-initialised data. */
+#include "holders/torch/torch.h"
+
+#include "target/module.h"
+
+enum { MAX_STATIC_DATA = 1 << 28 };
+
+bool find_static_data(struct reader *reader, const char *library, addr_t *start, addr_t *end)
+{
+    struct module module;
+    *start = *end = 0;
+    if (!module_find(reader->target, library, &module))
+        return false;
+    for (size_t i = 0; i < module.segment_count; i++) {
+        const Elf64_Phdr *segment = &module.segments[i];
+        if (segment->p_type == PT_LOAD && segment->p_memsz - segment->p_filesz > *end - *start &&
+            segment->p_memsz - segment->p_filesz < MAX_STATIC_DATA) {
+            *start = (module.bias + segment->p_vaddr + segment->p_filesz) & ~7UL;
+            *end = (module.bias + segment->p_vaddr + segment->p_memsz) & ~7UL;
+        }
+    }
+    return *start < *end;
+}
+
+/* A std::map from a cuBLAS handle and a stream to the workspace's DataPtr. */
+static bool link_workspace_map(struct reader *reader, addr_t map)
+{
+    AUTO_FREE address_list entries = {0};
+    if (!stl_tree_elements(reader->target, map, &entries))
+        return false;
+    bool found = false;
+    vec_each (entry, &entries)
+        found |=
+            link_data_pointer(reader, *entry + 16,
+                              (struct link){.step = STEP_WORKSPACE, .name = "<cuBLAS workspaces>"});
+    return found;
+}
+
+void link_workspaces(struct reader *reader)
+{
+    /* The maps of cuBLAS and cuBLASLt are declared together, near the end of some 13 MiB. */
+    enum { NEIGHBOURHOOD = 4096 };
+    addr_t start, end;
+    if (!find_static_data(reader, "libtorch_cuda.so", &start, &end))
+        return;
+    CLEANUP(map_free) struct map seen = {0};
+    for (addr_t at = end - 8; at >= start; at -= 8) {
+        addr_t word = target_word(reader->target, at);
+        if (word && target_is_pointer(reader->target, word) &&
+            !target_is_code(reader->target, word) && map_put(&seen, word, 0) &&
+            link_workspace_map(reader, word) && at - start > NEIGHBOURHOOD)
+            start = at - NEIGHBOURHOOD;
+    }
+}
+
+/* A ska map from a weight to a weak pointer to that same weight and its cast copy. */
+void link_autocast_cache(struct reader *reader)
+{
+    struct target *target = reader->target;
+    addr_t start, end;
+    if (!find_static_data(reader, "libtorch_cpu.so", &start, &end))
+        return;
+    for (addr_t at = start; at < end; at += 8) {
+        AUTO_FREE address_list entries = {0};
+        if (!target_word(target, at) || !ska_elements(target, at, 24, &entries))
+            continue;
+        vec_each (entry, &entries)
+            if (target_word(target, *entry) == target_word(target, *entry + 8) &&
+                role_of(reader, target_word(target, *entry + 16)) == ROLE_TENSOR)
+                link_counted_pointer(reader, *entry + 16,
+                                     (struct link){.step = STEP_CACHE, .name = "<autocast cache>"});
+    }
+}

@@ -1,0 +1,91 @@
+/* What C++ calls that have not returned are using.
+ *
+ * A stack is full of stale pointers, so only that of a thread that is known to be working on
+ * tensors is looked at, and what is found there is only ever a hint. */
+#include "holders/torch/torch.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+enum { MAX_STACK = 1 << 20, ENGINE_SIZE = 256 };
+
+static addr_t stack_end(struct reader *reader, addr_t pointer)
+{
+    const struct mapping *stack = target_mapping(reader->target, pointer);
+    if (!stack)
+        return pointer;
+    return stack->end - pointer > MAX_STACK ? pointer + MAX_STACK : stack->end;
+}
+
+static void scan_stack(struct reader *reader, const struct native_thread *thread, const char *name)
+{
+    scan_memory(reader, thread->stack_pointer & ~7UL, stack_end(reader, thread->stack_pointer),
+                (struct scan){.link = {.step = STEP_IN_USE, .proof = PROOF_HINT, .name = name},
+                              .shallow = true});
+}
+
+/* Whether the stack has a shared_ptr to a GraphTask that is still alive. */
+static bool runs_backward(struct reader *reader, const struct native_thread *thread)
+{
+    addr_t end = stack_end(reader, thread->stack_pointer);
+    for (addr_t at = thread->stack_pointer & ~7UL; at < end; at += 8) {
+        addr_t word = target_word(reader->target, at);
+        const struct rtti_class *class =
+            target_is_pointer(reader->target, word) ? rtti_class_of(&reader->rtti, word) : NULL;
+        if (class && role_of(reader, word) == ROLE_SHARED_COUNT &&
+            strstr(class->mangled, "5torch8autograd9GraphTaskE") &&
+            target_u32(reader->target, word + 8))
+            return true;
+    }
+    return false;
+}
+
+/* The engine's queues hold the gradients that wait for their turn. */
+static void scan_engine(struct reader *reader, const char *name)
+{
+    addr_t start, end;
+    if (!find_static_data(reader, "libtorch_python.so", &start, &end))
+        return;
+    for (addr_t at = start; at < end; at += 8)
+        if (class_is(reader, at, "PythonEngine"))
+            scan_memory(
+                reader, at, at + ENGINE_SIZE,
+                (struct scan){.link = {.step = STEP_IN_USE, .proof = PROOF_HINT, .name = name}});
+}
+
+static const char *name_at_site(struct reader *reader, const char *what, int thread)
+{
+    const struct frame *site = snapshot_site(reader->snapshot, thread);
+    return site ? arena_format(&reader->snapshot->arena, "<%s at %s:%d>", what,
+                               base_name(site->file), site->line)
+                : arena_format(&reader->snapshot->arena, "<%s>", what);
+}
+
+void link_being_allocated(struct reader *reader, addr_t block, int thread)
+{
+    uint32_t node = web_find(&reader->web, block);
+    if (reader->web.nodes.items[node].kind == NODE_BLOCK)
+        web_link(&reader->web, node,
+                 (struct link){.step = STEP_IN_USE,
+                               .name = name_at_site(reader, "being allocated", thread)});
+}
+
+void link_calls(struct reader *reader)
+{
+    const char *backward = "<backward pass>";
+    bool any_backward = false;
+    vec_each (thread, &reader->target->threads) {
+        bool allocating = false;
+        vec_each (device, &reader->snapshot->devices)
+            allocating |= device->locked_by == thread->id;
+        if (runs_backward(reader, thread)) {
+            any_backward = true;
+            scan_stack(reader, thread, backward);
+        } else if (allocating) {
+            scan_stack(reader, thread, name_at_site(reader, "in use", thread->id));
+        }
+    }
+    if (any_backward)
+        scan_engine(reader, backward);
+}

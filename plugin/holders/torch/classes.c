@@ -1,0 +1,143 @@
+/* Telling PyTorch's C++ objects apart, and reading their reference counts. */
+#include "holders/torch/torch.h"
+
+#include "allocator/allocator.h"
+
+#include <string.h>
+
+#define INTRUSIVE "N3c1020intrusive_ptr_targetE"
+#define NODE "N5torch8autograd4NodeE"
+
+enum { COUNT = 8, SHARED_NODE_CONTROL = 16, MAX_COUNT = 1 << 28 };
+
+static const struct {
+    const char *base;
+    enum role role;
+} roles[] = {
+    {"N3c1010TensorImplE", ROLE_TENSOR},
+    {"N3c1011StorageImplE", ROLE_STORAGE},
+    {NODE, ROLE_AUTOGRAD_NODE},
+    {INTRUSIVE, ROLE_INTRUSIVE},
+    {"St16_Sp_counted_baseILN9__gnu_cxx12_Lock_policyE2EE", ROLE_SHARED_COUNT},
+    {"N5torch8autograd12AutogradMetaE", ROLE_AUTOGRAD_META},
+    {"N5torch8autograd15FunctionPreHookE", ROLE_HOOK},
+    {"N5torch8autograd16FunctionPostHookE", ROLE_HOOK},
+    {"N5torch8autograd22PostAccumulateGradHookE", ROLE_HOOK},
+    {"N5torch8autograd18SavedVariableHooksE", ROLE_SAVED_HOOKS},
+};
+
+void torch_open(struct reader *reader)
+{
+    struct allocator allocator;
+    error_free(allocator_find(reader->target, &allocator));
+    addr_t device = target_word(reader->target, allocator.devices);
+    reader->glibc_malloc =
+        malloc_size(reader->target, device) && malloc_size(reader->target, allocator.devices);
+
+    struct module library;
+    if (module_find(reader->target, "libtorch_cpu.so", &library)) {
+        addr_t typeinfo = module_symbol(reader->target, &library, "_ZTI" NODE);
+        reader->intrusive_nodes =
+            rtti_is_a(rtti_class_described(&reader->rtti, typeinfo), INTRUSIVE);
+    }
+}
+
+enum role role_of(struct reader *reader, addr_t object)
+{
+    struct rtti_class *class = rtti_class_of(&reader->rtti, object);
+    if (!class)
+        return ROLE_NONE;
+    for (size_t i = 0; !class->tag && i < LENGTH(roles); i++)
+        if (rtti_is_a(class, roles[i].base))
+            class->tag = roles[i].role;
+    if (!class->tag)
+        class->tag = ROLE_OTHER;
+    return class->tag;
+}
+
+const char *class_name(struct reader *reader, addr_t object)
+{
+    const struct rtti_class *class = rtti_class_of(&reader->rtti, object);
+    return class ? class->name : "";
+}
+
+bool class_is(struct reader *reader, addr_t object, const char *name)
+{
+    return strcmp(class_name(reader, object), name) == 0;
+}
+
+addr_t intrusive_body(struct reader *reader, addr_t object)
+{
+    /* The strong and weak counts share a word, or have one each. A live object's weak count is at
+     * least 1, so a shared word has something in its upper half. */
+    return object + (target_u32(reader->target, object + COUNT + 4) ? 16 : 24);
+}
+
+unsigned node_pointer_size(const struct reader *reader)
+{
+    return reader->intrusive_nodes ? 8 : 16;
+}
+
+static uint32_t add_counted(struct reader *reader, addr_t counter, struct web_node node)
+{
+    node.references = target_u32(reader->target, counter + COUNT);
+    return node.references && node.references < MAX_COUNT ? web_add(&reader->web, node) : ROOT_NODE;
+}
+
+uint32_t counted_node(struct reader *reader, addr_t object)
+{
+    enum role role = object ? role_of(reader, object) : ROLE_NONE;
+    if (role < ROLE_TENSOR || role > ROLE_INTRUSIVE)
+        return ROOT_NODE;
+    uint32_t known = web_find(&reader->web, object);
+    if (known)
+        return known;
+
+    addr_t counter = object;
+    struct web_node node = {.address = object, .type = class_name(reader, object)};
+    if (role == ROLE_AUTOGRAD_NODE) {
+        node.kind = NODE_AUTOGRAD;
+        node.reading = READ_AUTOGRAD;
+        /* A shared node knows its own control block, from enable_shared_from_this. */
+        if (!reader->intrusive_nodes) {
+            counter = target_word(reader->target, object + SHARED_NODE_CONTROL);
+            if (role_of(reader, counter) != ROLE_SHARED_COUNT)
+                return ROOT_NODE;
+        }
+    } else if (role == ROLE_INTRUSIVE) {
+        node.kind = NODE_NATIVE;
+        node.reading = READ_NATIVE;
+    } else {
+        node.type = role == ROLE_TENSOR ? "Tensor" : "UntypedStorage";
+        node.kind = role == ROLE_TENSOR ? NODE_TENSOR : NODE_STORAGE;
+        node.reading = READ_INTRUSIVE;
+    }
+    return add_counted(reader, counter, node);
+}
+
+unsigned link_counted_pointer(struct reader *reader, addr_t at, struct link link)
+{
+    struct target *target = reader->target;
+    addr_t object = target_word(target, at), control = target_word(target, at + 8);
+    enum role role = role_of(reader, object);
+    bool shared_node = role == ROLE_AUTOGRAD_NODE && !reader->intrusive_nodes;
+    if (role >= ROLE_TENSOR && role <= ROLE_INTRUSIVE) {
+        if (shared_node && control != target_word(target, object + SHARED_NODE_CONTROL))
+            return 0; /* a bare pointer */
+        web_link(&reader->web, counted_node(reader, object), link);
+        return shared_node ? 16 : 8;
+    }
+    /* Whatever it points to, a shared_ptr keeps alive what its control block owns. */
+    if (role == ROLE_SHARED_COUNT || !target_is_pointer(target, object) ||
+        role_of(reader, control) != ROLE_SHARED_COUNT)
+        return 0;
+    uint32_t node = web_find(&reader->web, control);
+    if (!node)
+        node = add_counted(reader, control,
+                           (struct web_node){.address = control,
+                                             .type = role ? class_name(reader, object) : "",
+                                             .kind = NODE_NATIVE,
+                                             .reading = READ_NATIVE});
+    web_link(&reader->web, node, link);
+    return 16;
+}

@@ -1,0 +1,188 @@
+/* Looking for references inside C++ objects of unknown layout.
+ *
+ * Only what shows its owner by its shape is followed: counted pointers, and the memory of standard
+ * containers and std::function. A bare pointer may lead anywhere, so it is not. */
+#include "holders/python/objects.h"
+#include "holders/torch/torch.h"
+
+enum {
+    MAX_DEPTH = 6,
+    MAX_WORDS = 1 << 26,  /* in one walk */
+    MAX_PLAIN_RUN = 256,  /* words without a pointer, after which memory is taken for data */
+    UNSIZED_OBJECT = 128, /* where malloc does not say */
+    MAX_ELEMENT = 256,
+    MAX_LIST = 1 << 20,
+};
+
+static void scan_inner(struct reader *reader, addr_t start, uint64_t size, struct scan scan)
+{
+    if (++scan.depth <= MAX_DEPTH)
+        scan_memory(reader, start, start + size, scan);
+}
+
+/* An element that malloc gave room of its own, which starts `header` bytes before it. */
+static void scan_element(struct reader *reader, addr_t element, uint64_t header, struct scan scan)
+{
+    uint64_t size = malloc_size(reader->target, element - header);
+    if (size > header)
+        scan_inner(reader, element, size - header, scan);
+}
+
+/* The functions below return the size of what they recognise at `at`, or 0. */
+
+static unsigned scan_vector(struct reader *reader, addr_t at, struct scan scan)
+{
+    struct stl_vector vector;
+    if (!stl_vector(reader->target, at, &vector) || vector.capacity == vector.begin)
+        return 0;
+    /* Three rising pointers are common. A vector's capacity is also what it asked malloc for. */
+    uint64_t size = malloc_size(reader->target, vector.begin),
+             room = vector.capacity - vector.begin;
+    if (reader->glibc_malloc && (size < room || size > room + TARGET_PAGE))
+        return 0;
+    scan_inner(reader, vector.begin, vector.end - vector.begin, scan);
+    return STL_VECTOR_SIZE;
+}
+
+/* Buckets and their number, the first element, the number of elements, and a load factor of 1. */
+static unsigned scan_hash_table(struct reader *reader, addr_t at, struct scan scan)
+{
+    const uint32_t one = 0x3f800000;
+    struct target *target = reader->target;
+    uint64_t count = target_word(target, at + 24);
+    if (target_u32(target, at + 32) != one || count > MAX_LIST ||
+        count > target_word(target, at + 8))
+        return 0;
+    for (addr_t node = target_word(target, at + 16); node && count--;
+         node = target_word(target, node))
+        scan_element(reader, node + 8, 8, scan);
+    return 56;
+}
+
+static unsigned scan_ska_table(struct reader *reader, addr_t at, struct scan scan)
+{
+    if (!ska_is_table(reader->target, at))
+        return 0;
+    for (size_t size = 8; size <= MAX_ELEMENT; size += 8) {
+        AUTO_FREE address_list elements = {0};
+        if (ska_elements(reader->target, at, size, &elements)) {
+            vec_each (element, &elements)
+                scan_inner(reader, *element, size, scan);
+            break;
+        }
+    }
+    return SKA_TABLE_SIZE;
+}
+
+/* `at` is where a tree would have the pointer to its root. */
+static unsigned scan_tree(struct reader *reader, addr_t at, struct scan scan)
+{
+    AUTO_FREE address_list elements = {0};
+    if (!stl_tree_elements(reader->target, at - 16, &elements))
+        return 0;
+    vec_each (element, &elements)
+        scan_element(reader, *element, 32, scan);
+    return STL_TREE_SIZE - 16;
+}
+
+/* Two words that hold a small callable or point to a larger one, then two functions. */
+static unsigned scan_function(struct reader *reader, addr_t at, struct scan scan)
+{
+    struct target *target = reader->target;
+    if (!target_is_code(target, target_word(target, at + 16)) ||
+        !target_is_code(target, target_word(target, at + 24)))
+        return 0;
+    /* A small one may be a bare `this`, so what lies behind it is never more than a hint. */
+    if (!link_managed_tensor(reader, target_word(target, at), scan.link)) {
+        scan.link.proof = scan.saved = PROOF_HINT;
+        scan_element(reader, target_word(target, at), 0, scan);
+    }
+    return 32;
+}
+
+static unsigned scan_pointer(struct reader *reader, addr_t at, addr_t word, struct scan scan)
+{
+    enum role role = role_of(reader, word);
+    struct link link = scan.link;
+    if (scan.from_autograd && (role == ROLE_TENSOR || role == ROLE_AUTOGRAD_NODE))
+        link.step = role == ROLE_TENSOR ? STEP_SAVED : STEP_NEXT;
+    unsigned size = link_counted_pointer(reader, at, link);
+    if (size)
+        return size;
+    if (!role && python_type_if_alive(reader->python, word)) {
+        link_object(reader, word, link);
+        return 8;
+    }
+    static unsigned (*const shapes[])(struct reader *, addr_t, struct scan) = {
+        scan_hash_table, scan_ska_table, scan_tree, scan_vector, scan_function};
+    for (size_t i = 0; !size && !scan.shallow && i < LENGTH(shapes); i++)
+        size = shapes[i](reader, at, scan);
+    return size;
+}
+
+void scan_memory(struct reader *reader, addr_t start, addr_t end, struct scan scan)
+{
+    unsigned plain = 0;
+    for (addr_t at = start; at < end && end - at >= 8 && reader->words_scanned++ < MAX_WORDS;) {
+        addr_t word = target_word(reader->target, at);
+        bool pointer = target_is_pointer(reader->target, word);
+        unsigned size = 0;
+        if (scan.from_autograd && (!word || (pointer && role_of(reader, word) == ROLE_TENSOR)))
+            size = link_saved_variable(reader, at, end, scan.saved);
+        if (!size && word && link_data_pointer(reader, at, scan.link))
+            size = 24;
+        if (!size && pointer)
+            size = scan_pointer(reader, at, word, scan);
+        plain = size || pointer || !word ? 0 : plain + 1;
+        if (plain > MAX_PLAIN_RUN && scan.depth)
+            return;
+        at += size ? size : 8;
+    }
+}
+
+bool link_managed_tensor(struct reader *reader, addr_t managed, struct link link)
+{
+    /* PyTorch puts a DLManagedTensor just behind the tensor that it exports, and makes that pair
+     * its context, which comes first in the versioned struct and after the DLTensor otherwise. */
+    enum { VERSIONED_CONTEXT = 8, CONTEXT = 48 };
+    struct target *target = reader->target;
+    if (target_word(target, managed + CONTEXT) != managed - 8 &&
+        target_word(target, managed + VERSIONED_CONTEXT) != managed - 8)
+        return false;
+    return link_counted_pointer(reader, managed - 8, link);
+}
+
+uint32_t owned_node(struct reader *reader, addr_t object)
+{
+    if (!target_is_pointer(reader->target, object) || python_type_if_alive(reader->python, object))
+        return ROOT_NODE;
+    enum role role = role_of(reader, object);
+    if (role >= ROLE_TENSOR && role <= ROLE_INTRUSIVE)
+        return counted_node(reader, object);
+    uint32_t node = web_find(&reader->web, object);
+    return node ? node
+                : web_add(&reader->web, (struct web_node){.address = object,
+                                                          .type = class_name(reader, object),
+                                                          .references = 1,
+                                                          .kind = NODE_NATIVE,
+                                                          .reading = READ_NATIVE});
+}
+
+void read_native(struct reader *reader, uint32_t node)
+{
+    addr_t start = reader->web.nodes.items[node].address, allocation = start;
+    if (role_of(reader, start) == ROLE_SHARED_COUNT) {
+        start += 16;
+        if (!class_is(reader, allocation, "_Sp_counted_ptr_inplace"))
+            start = allocation = target_word(reader->target, start);
+    }
+    uint64_t size = malloc_size(reader->target, allocation);
+    enum proof proof = size ? PROOF_SCANNED : PROOF_HINT;
+    struct scan scan = {.link = {.step = STEP_ARROW, .proof = proof}, .saved = proof};
+
+    web_begin(&reader->web, node, true);
+    /* Where glibc's malloc gave no such object, it is static or part of another. */
+    if (!link_managed_tensor(reader, start, scan.link) && (size || !reader->glibc_malloc))
+        scan_memory(reader, start, size ? allocation + size : start + UNSIZED_OBJECT, scan);
+    web_end(&reader->web);
+}

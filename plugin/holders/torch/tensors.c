@@ -1,0 +1,143 @@
+/* What a TensorImpl, its AutogradMeta and its StorageImpl hold. */
+#include "holders/torch/torch.h"
+
+/* From the start of a TensorImpl's own members. */
+enum { STORAGE = 0, AUTOGRAD_META = 8, WRAPPER_SLOT = 32, AFTER_TENSOR = 160 };
+enum { MUTEX_SIZE = 40, MAX_STORAGE_SIZE = 128, MAX_HOOKS = 1 << 16 };
+
+bool link_data_pointer(struct reader *reader, addr_t at, struct link link)
+{
+    /* The data, then a deleter and its argument, which for this allocator is the data again. */
+    addr_t data = target_word(reader->target, at);
+    if (target_word(reader->target, at + 16) != data)
+        return false;
+    uint32_t block = web_find(&reader->web, data);
+    if (reader->web.nodes.items[block].kind != NODE_BLOCK)
+        return false;
+    if (!target_is_code(reader->target, target_word(reader->target, at + 8)))
+        return false;
+    web_link(&reader->web, block, link);
+    return true;
+}
+
+static void read_storage(struct reader *reader, addr_t storage)
+{
+    addr_t body = intrusive_body(reader, storage);
+    addr_t data = target_word(reader->target, body),
+           context = target_word(reader->target, body + 16);
+    /* Memory that is borrowed, as from DLPack or copy-on-write, is kept by the deleter's argument.
+     */
+    if (!link_data_pointer(reader, body, (struct link){.step = STEP_HIDDEN}) && context != data)
+        web_link(&reader->web, owned_node(reader, context),
+                 (struct link){.step = STEP_HIDDEN, .proof = PROOF_SCANNED});
+    for (addr_t at = body + 32; at < storage + MAX_STORAGE_SIZE; at += 8)
+        if (link_wrapper(reader, storage, at))
+            break;
+}
+
+/* Past the tensor's name, a std::string: one word in libstdc++'s old ABI, and in the new one a
+ * pointer, a length, and the characters or their capacity. */
+static addr_t gradient_of(struct reader *reader, addr_t meta)
+{
+    uint64_t length = target_word(reader->target, meta + 16);
+    bool four_words = target_word(reader->target, meta + 8) == meta + 24 ||
+                      (length && !target_is_pointer(reader->target, length));
+    return meta + (four_words ? 40 : 16);
+}
+
+static addr_t meta_of(struct reader *reader, addr_t tensor)
+{
+    addr_t meta = target_word(reader->target, intrusive_body(reader, tensor) + AUTOGRAD_META);
+    return meta && role_of(reader, meta) == ROLE_AUTOGRAD_META ? meta : 0;
+}
+
+addr_t tensor_accumulator(struct reader *reader, addr_t tensor)
+{
+    addr_t meta = role_of(reader, tensor) == ROLE_TENSOR ? meta_of(reader, tensor) : 0;
+    return meta ? target_word(reader->target,
+                              gradient_of(reader, meta) + 8 + node_pointer_size(reader))
+                : 0;
+}
+
+static addr_t storage_of(struct reader *reader, addr_t tensor)
+{
+    return target_word(reader->target, intrusive_body(reader, tensor) + STORAGE);
+}
+
+/* The base is the first of a view's own members. The rest may hold a stale or second pointer. */
+static void link_base(struct reader *reader, addr_t tensor, addr_t meta, addr_t from)
+{
+    uint64_t size = malloc_size(reader->target, meta);
+    bool found = false;
+    for (addr_t at = from; at < (size ? meta + size : from + 32); at += 8) {
+        addr_t base = target_word(reader->target, at);
+        if (base == tensor || role_of(reader, base) != ROLE_TENSOR)
+            continue;
+        bool certain =
+            !found && at < from + 32 && storage_of(reader, base) == storage_of(reader, tensor);
+        found = true;
+        web_link(
+            &reader->web, counted_node(reader, base),
+            (struct link){.step = STEP_BASE, .proof = certain ? PROOF_COUNTED : PROOF_SCANNED});
+    }
+}
+
+static void link_autograd_meta(struct reader *reader, addr_t tensor, addr_t meta)
+{
+    struct target *target = reader->target;
+    addr_t gradient = gradient_of(reader, meta), function = gradient + 8;
+    addr_t forward = function + 2UL * node_pointer_size(reader), hooks = forward + 16;
+    addr_t accumulate_hook = hooks + STL_VECTOR_SIZE + 16;
+    /* The collector looks behind a tensor only while nothing in C++ shares what it finds there. */
+    bool alone = reader->web.nodes.items[reader->web.current].references == 1;
+
+    link_counted_pointer(reader, gradient, (struct link){.step = STEP_GRAD});
+    uint32_t node = counted_node(reader, target_word(target, function));
+    bool traversed = alone && reader->web.nodes.items[node].references == 1 &&
+                     class_is(reader, target_word(target, function), "PyNode");
+    web_link(&reader->web, node,
+             (struct link){.step = STEP_GRAD_FN, .collector_follows = traversed});
+    if (target_word(target, forward))
+        link_counted_pointer(
+            reader, forward,
+            (struct link){.step = STEP_ARROW, .proof = PROOF_SCANNED, .name = "tangent"});
+
+    struct link to_hook = {.step = STEP_ARROW, .flags = EDGE_ROUNDABOUT, .name = "hooks"};
+    link_hook(reader, target_word(target, accumulate_hook), to_hook);
+    to_hook.collector_follows = alone;
+    struct stl_vector vector;
+    if (stl_vector(target, hooks, &vector) && vector.end - vector.begin <= 8UL * MAX_HOOKS)
+        for (addr_t at = vector.begin; at < vector.end; at += 8)
+            link_hook(reader, target_word(target, at), to_hook);
+
+    if (class_is(reader, meta, "DifferentiableViewMeta"))
+        link_base(reader, tensor, meta, accumulate_hook + 16 + MUTEX_SIZE);
+}
+
+static void read_tensor(struct reader *reader, addr_t tensor)
+{
+    addr_t body = intrusive_body(reader, tensor), meta = meta_of(reader, tensor);
+    web_link(&reader->web, counted_node(reader, storage_of(reader, tensor)),
+             (struct link){.step = STEP_HIDDEN});
+    /* The slot may start with a pointer to the interpreter. */
+    if (!link_wrapper(reader, tensor, body + WRAPPER_SLOT + 8))
+        link_wrapper(reader, tensor, body + WRAPPER_SLOT);
+    if (meta)
+        link_autograd_meta(reader, tensor, meta);
+    /* Sparse, nested, quantized and wrapped tensors are made of other tensors. */
+    if (!class_is(reader, tensor, "TensorImpl"))
+        scan_memory(reader, body + AFTER_TENSOR, tensor + malloc_size(reader->target, tensor),
+                    (struct scan){.link = {.step = STEP_ARROW, .proof = PROOF_SCANNED},
+                                  .saved = PROOF_SCANNED});
+}
+
+void read_intrusive(struct reader *reader, uint32_t node)
+{
+    addr_t object = reader->web.nodes.items[node].address;
+    web_begin(&reader->web, node, true);
+    if (reader->web.nodes.items[node].kind == NODE_TENSOR)
+        read_tensor(reader, object);
+    else
+        read_storage(reader, object);
+    web_end(&reader->web);
+}

@@ -1,0 +1,125 @@
+/* Python objects that stand for C++ ones.
+ *
+ * A tensor and its TensorImpl keep each other alive: if Python lets go while C++ has not, the
+ * Python object is preserved. Which of them counts the other changes as they go, so each half has
+ * its own node until counts are settled, and then the two become one. */
+#include "holders/python/objects.h"
+#include "holders/torch/torch.h"
+
+#include <string.h>
+
+enum { IMPL_OWNS_WRAPPER = 1, MAX_WRAPPER_SIZE = 1024 };
+
+/* Where in the wrapper the pointer back to `object` is, or 0. */
+static addr_t back_pointer(struct reader *reader, addr_t wrapper, addr_t object)
+{
+    const struct python_type *type = python_type_of(reader->python, wrapper);
+    if (!type)
+        return 0;
+    uint64_t size = type->family == FAMILY_PLAIN ? type->basic_size : type->family_size;
+    for (uint64_t at = OBJECT_BODY; at < size && at < MAX_WRAPPER_SIZE; at += 8)
+        if (target_word(reader->target, wrapper + at) == object)
+            return wrapper + at;
+    return 0;
+}
+
+addr_t wrapper_at(struct reader *reader, addr_t object, addr_t at)
+{
+    addr_t wrapper = target_word(reader->target, at) & ~(addr_t)IMPL_OWNS_WRAPPER;
+    return back_pointer(reader, wrapper, object) ? wrapper : 0;
+}
+
+bool link_wrapper(struct reader *reader, addr_t object, addr_t at)
+{
+    uint32_t wrapper = object_node(reader, wrapper_at(reader, object, at));
+    if (!wrapper)
+        return false;
+    /* Either a tag on the pointer says that the C++ half has taken over, or the top bit of its
+     * count says that it holds the wrapper whenever it has another holder. */
+    uint64_t count = target_word(reader->target, object + 8);
+    bool counted = target_word(reader->target, at) & IMPL_OWNS_WRAPPER ||
+                   (count >> 63 && (uint32_t)count >= 2);
+    web_link(
+        &reader->web, wrapper,
+        (struct link){.step = STEP_HIDDEN, .proof = counted ? PROOF_COUNTED : PROOF_UNCOUNTED});
+    reader->web.nodes.items[wrapper].twin = reader->web.current;
+    return true;
+}
+
+/* The pointer is either bare, or follows a flag that says whether it is borrowed. */
+static addr_t link_impl(struct reader *reader, addr_t wrapper)
+{
+    addr_t at = wrapper + OBJECT_BODY;
+    struct link link = {.step = STEP_HIDDEN};
+    enum role role = role_of(reader, target_word(reader->target, at));
+    if (role != ROLE_TENSOR && role != ROLE_STORAGE) {
+        link.proof = target_u8(reader->target, at) ? PROOF_UNCOUNTED : PROOF_COUNTED;
+        at += 8;
+    }
+    web_link(&reader->web, counted_node(reader, target_word(reader->target, at)), link);
+    return at + 8;
+}
+
+static void link_tensor(struct reader *reader, addr_t wrapper, const struct python_type *type)
+{
+    static const char *const names[] = {"_backward_hooks", "_post_accumulate_grad_hooks"};
+    addr_t at = link_impl(reader, wrapper);
+    for (size_t i = 0; i < LENGTH(names) && at < wrapper + type->family_size; i++, at += 8)
+        link_object(reader, target_word(reader->target, at),
+                    (struct link){.step = STEP_ATTRIBUTE, .name = names[i]});
+}
+
+/* Its last member points to its autograd node: weakly, unless nodes count their own references. */
+static void link_context(struct reader *reader, addr_t wrapper, const struct python_type *type)
+{
+    addr_t pointer = wrapper + type->family_size - node_pointer_size(reader);
+    if (reader->intrusive_nodes)
+        link_counted_pointer(reader, pointer, (struct link){.step = STEP_HIDDEN});
+    scan_memory(
+        reader, wrapper + OBJECT_BODY, pointer,
+        (struct scan){.link = {.step = STEP_ARROW, .flags = EDGE_OPAQUE, .proof = PROOF_SCANNED},
+                      .saved = PROOF_COUNTED,
+                      .from_autograd = true});
+}
+
+/* An instance has a pointer to its value, and then the holder that owns it, if it does. */
+static void link_pybind(struct reader *reader, addr_t wrapper)
+{
+    enum { VALUE = 16, HOLDER = 24, STATUS = 48, SIMPLE_AND_HELD = 2 | 4 };
+    struct target *target = reader->target;
+    struct link link = {.step = STEP_HIDDEN, .flags = EDGE_OPAQUE, .proof = PROOF_SCANNED};
+    addr_t value = target_word(target, wrapper + VALUE);
+    if ((target_u8(target, wrapper + STATUS) & SIMPLE_AND_HELD) != SIMPLE_AND_HELD)
+        return;
+    /* A unique_ptr leaves the holder's second word as it was allocated: zero. */
+    if (!link_counted_pointer(reader, wrapper + HOLDER, link) &&
+        target_word(target, wrapper + HOLDER) == value)
+        web_link(&reader->web, owned_node(reader, value), link);
+}
+
+static void link_capsule(struct reader *reader, addr_t capsule)
+{
+    enum { POINTER = 16, NAME = 24, DESTRUCTOR = 40 };
+    struct target *target = reader->target;
+    char name[32];
+    addr_t pointer = target_word(target, capsule + POINTER);
+    bool named = target_read_string(target, target_word(target, capsule + NAME), name, sizeof name);
+    struct link link = {.step = STEP_HIDDEN, .flags = EDGE_OPAQUE, .proof = PROOF_SCANNED};
+    /* A DLPack capsule that has been consumed is renamed, and owns nothing. */
+    if (target_word(target, capsule + DESTRUCTOR) && !(named && strncmp(name, "used_", 5) == 0))
+        web_link(&reader->web, owned_node(reader, pointer), link);
+}
+
+void link_wrapped(struct reader *reader, addr_t wrapper, const struct python_type *type)
+{
+    if (type->family == FAMILY_TENSOR)
+        link_tensor(reader, wrapper, type);
+    else if (type->family == FAMILY_STORAGE)
+        link_impl(reader, wrapper);
+    else if (type->family == FAMILY_FUNCTION_CONTEXT)
+        link_context(reader, wrapper, type);
+    else if (type->family == FAMILY_PYBIND)
+        link_pybind(reader, wrapper);
+    else
+        link_capsule(reader, wrapper);
+}

@@ -1,0 +1,12 @@
+/* One block, as every command's JSON has it. */
+#ifndef GPUMEM_OUTPUT_BLOCK_H
+#define GPUMEM_OUTPUT_BLOCK_H
+
+#include "analysis/usage.h"
+#include "output/json.h"
+
+/* `usage` is NULL where owners were not read. */
+void json_block(struct json *json, const char *key, const struct snapshot *snapshot,
+                const struct usage *usage, const struct block *block);
+
+#endif

@@ -1,0 +1,138 @@
+/* The references that keep blocks alive: every object from which a block can be reached, and the
+ * strong references between them. Python and C++ objects are nodes alike. */
+#ifndef GPUMEM_SNAPSHOT_GRAPH_H
+#define GPUMEM_SNAPSHOT_GRAPH_H
+
+#include "base/address.h"
+#include "base/memory.h"
+
+#include <stdbool.h>
+
+/* Node 0 holds the roots: module namespaces, threads' frames and PyTorch's own caches. */
+enum { ROOT_NODE = 0 };
+#define NO_NODE UINT32_MAX
+
+enum node_kind {
+    NODE_ROOT,
+    NODE_OBJECT,    /* an instance, a class, or any other Python object */
+    NODE_CONTAINER, /* a list, tuple, dict, set or deque */
+    NODE_FUNCTION,  /* `type` is its name */
+    NODE_CELL,
+    NODE_FRAME,    /* `type` is its function's name */
+    NODE_TENSOR,   /* a TensorImpl, together with its Python object */
+    NODE_STORAGE,  /* a StorageImpl, together with its Python object */
+    NODE_AUTOGRAD, /* a node of an autograd graph */
+    NODE_NATIVE,   /* any other C++ object */
+    NODE_BLOCK,
+};
+
+enum node_flag {
+    NODE_UNSEEN_HOLDER = 1 << 0, /* it has more references than edges */
+    NODE_WEAK_CALLBACK = 1 << 1, /* its death runs code that may drop other references */
+    NODE_IS_MODULE = 1 << 2,     /* a torch.nn.Module */
+    NODE_IS_OPTIMIZER = 1 << 3,
+    NODE_IS_PARAMETER = 1 << 4,
+    NODE_IS_BUFFER = 1 << 5,
+    NODE_IS_EXCEPTION = 1 << 6,
+    NODE_IS_FROZEN = 1 << 7,  /* by gc.freeze() */
+    NODE_IS_LIBRARY = 1 << 8, /* a frame of an installed package or the standard library */
+};
+
+/* How a reference is spelt in a path. */
+enum step {
+    STEP_HIDDEN,    /* not at all */
+    STEP_NAMESPACE, /* not at all, and the string keys of the dict behind it read as attributes */
+    STEP_ATTRIBUTE, /* .name */
+    STEP_INDEX,     /* [index] */
+    STEP_STRING,    /* ['name'], with the name escaped as Python would; or .name */
+    STEP_LITERAL,   /* [name] */
+    STEP_OBJECT,    /* [the path of the node `index`] */
+    STEP_KEY,       /* → key: a dict's key itself */
+    STEP_MEMBER,    /* → member, of a set */
+    STEP_ARROW,     /* → name; with no name, the type of what it leads to */
+    STEP_CAPTURED,  /* → function → name */
+    STEP_FRAME,     /* → function() */
+    STEP_OPERAND,   /* → type: a slot of a frame's value stack */
+    STEP_GRAD,      /* .grad */
+    STEP_BASE,      /* ._base */
+    STEP_GRAD_FN,   /* into an autograd graph, which is spelt as its last node alone */
+    STEP_NEXT,      /* from one autograd node to the next */
+    STEP_SAVED,     /* from an autograd node to what it saved */
+    /* From ROOT_NODE, each spelt as its name. A namespace's keys follow as attributes. */
+    STEP_MAIN,
+    STEP_USER_MODULE,
+    STEP_LIBRARY_MODULE,
+    STEP_RUNNING_FRAME, /* function(); `index` counts from its thread's outermost frame */
+    STEP_EXCEPTION,
+    STEP_THREAD,
+    STEP_WORKSPACE,
+    STEP_CACHE,
+    STEP_IN_USE, /* by a C++ call that has not returned */
+    /* From ROOT_NODE too, so that every node has a path. Only the first stands for a reference. */
+    STEP_UNSEEN,  /* to each node that has more references than edges */
+    STEP_CYCLE,   /* to garbage that the collector cannot free */
+    STEP_GARBAGE, /* to garbage that it can */
+};
+
+enum edge_flag {
+    EDGE_INFERRED = 1 << 0,   /* found by a scan, and borne out by the reference count */
+    EDGE_DOUBTFUL = 1 << 1,   /* found by a scan; the count cannot tell it from a stale pointer */
+    EDGE_OPAQUE = 1 << 2,     /* Python's collector cannot follow it */
+    EDGE_SAME_ENTRY = 1 << 3, /* goes together with the edge before it: a dict's key and value */
+    EDGE_REGISTERED = 1 << 4, /* a Module's own entry for a child, parameter or buffer */
+    EDGE_ROUNDABOUT = 1 << 5, /* bookkeeping, by which nobody would name a thing */
+};
+
+struct edge {
+    uint32_t to;
+    uint8_t step;  /* enum step */
+    uint8_t flags; /* enum edge_flag */
+    union {
+        const char *name;
+        uint64_t index;
+    };
+};
+
+struct node {
+    addr_t address; /* of its Python object, if it has one */
+    const char *type;
+    uint32_t first_edge, edge_count;
+    /* For NODE_BLOCK its place in the snapshot's blocks; for NODE_TENSOR in `tensors`. */
+    uint32_t detail;
+    uint16_t flags; /* enum node_flag */
+    uint8_t kind;   /* enum node_kind */
+};
+
+struct tensor {
+    const char *dtype;    /* NULL where unknown */
+    const int64_t *shape; /* NULL where unknown */
+    uint32_t dimensions;
+    uint64_t bytes; /* of its own elements, which for a view is less than its storage has */
+};
+
+struct graph {
+    VEC(struct node) nodes;
+    VEC(struct edge) edges; /* those that leave one node are together */
+    VEC(struct tensor) tensors;
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `it` is a name being declared */
+#define each_edge(it, graph, node)                                                                 \
+    for (struct edge *it = graph_edges(graph, node), *it##_end = graph_edges_end(graph, node);     \
+         it != it##_end; it++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+struct edge *graph_edges(const struct graph *graph, uint32_t node);
+struct edge *graph_edges_end(const struct graph *graph, uint32_t node);
+
+/* Whether the edge's union holds a name rather than an index. */
+bool step_has_name(enum step step);
+/* Whether the step leads to one of a container's like items. */
+bool step_is_item(enum step step);
+
+/* Adds the edges STEP_UNSEEN, STEP_CYCLE and STEP_GARBAGE. */
+void graph_root_orphans(struct graph *graph);
+
+void graph_free(struct graph *graph);
+
+#endif

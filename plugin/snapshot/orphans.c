@@ -1,0 +1,92 @@
+/* Giving a root to what no named holder reaches. */
+#include "snapshot/cycles.h"
+
+#include "base/text.h"
+
+static void reach_from(const struct graph *graph, uint32_t start, bool *reached)
+{
+    AUTO_FREE node_list pending = {0};
+    if (!reached[start])
+        vec_push(&pending, start);
+    reached[start] = true;
+    while (pending.count) {
+        uint32_t node = pending.items[--pending.count];
+        each_edge (edge, graph, node) {
+            if (!reached[edge->to])
+                vec_push(&pending, edge->to);
+            reached[edge->to] = true;
+        }
+    }
+}
+
+/* A cycle is best known by an instance in it, rather than by a method, dict or cell. */
+static unsigned fame(const struct graph *graph, uint32_t index)
+{
+    const struct node *node = &graph->nodes.items[index];
+    if (node->kind != NODE_OBJECT)
+        return node->kind == NODE_TENSOR     ? 3
+               : node->kind == NODE_FUNCTION ? 2
+                                             : node->kind == NODE_CONTAINER;
+    unsigned fame = node->flags & NODE_IS_EXCEPTION ? 4 : 0;
+    each_edge (edge, graph, index)
+        if (edge->step == STEP_NAMESPACE ||
+            (edge->step == STEP_ATTRIBUTE && !starts_with(edge->name, "__")))
+            fame = 4;
+    return fame;
+}
+
+static uint32_t best_known(const struct graph *graph, const uint32_t *members, uint32_t count)
+{
+    uint32_t best = members[0];
+    unsigned most = fame(graph, best);
+    for (uint32_t i = 1; i < count; i++) {
+        unsigned its = fame(graph, members[i]);
+        if (its > most || (its == most && graph->nodes.items[members[i]].address <
+                                              graph->nodes.items[best].address)) {
+            best = members[i];
+            most = its;
+        }
+    }
+    return best;
+}
+
+void graph_root_orphans(struct graph *graph)
+{
+    size_t count = graph->nodes.count;
+    AUTO_FREE bool *reached = allocate(count, sizeof *reached);
+    AUTO_FREE VEC(struct edge) roots = {0};
+    each_edge (edge, graph, ROOT_NODE)
+        vec_push(&roots, *edge);
+    reach_from(graph, ROOT_NODE, reached);
+    for (uint32_t node = 1; node < count; node++) {
+        if (graph->nodes.items[node].flags & NODE_UNSEEN_HOLDER) {
+            vec_push(&roots, (struct edge){.to = node, .step = STEP_UNSEEN});
+            reach_from(graph, node, reached);
+        }
+    }
+
+    AUTO_FREE node_list garbage = {0};
+    for (uint32_t node = 1; node < count; node++)
+        if (!reached[node])
+            vec_push(&garbage, node);
+    AUTO_FREE uint32_t *scratch = allocate(count, sizeof *scratch);
+    CLEANUP(components_free)
+    struct components components = components_find(graph, &garbage, NULL, scratch);
+    for (enum step step = STEP_CYCLE; step <= STEP_GARBAGE; step++) {
+        for (size_t i = components.list.count; i-- > 0;) {
+            const struct component *component = &components.list.items[i];
+            const uint32_t *members = &components.members.items[component->first];
+            if (reached[members[0]] || component->permanent != (step == STEP_CYCLE))
+                continue;
+            vec_push(&roots, (struct edge){.to = best_known(graph, members, component->count),
+                                           .step = step});
+            reach_from(graph, members[0], reached);
+        }
+    }
+
+    struct node *root = &graph->nodes.items[ROOT_NODE];
+    root->first_edge = graph->edges.count;
+    root->edge_count = roots.count;
+    vec_each (edge, &roots)
+        vec_push(&graph->edges, *edge);
+}

@@ -1,0 +1,94 @@
+/* All that was read from the target, as plain data.
+ *
+ * Analysis and output are functions of a snapshot alone, so the job resumes before they start.
+ * Its strings are valid UTF-8 without control characters, and live in its arena. */
+#ifndef GPUMEM_SNAPSHOT_SNAPSHOT_H
+#define GPUMEM_SNAPSHOT_SNAPSHOT_H
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "snapshot/graph.h"
+
+enum block_state { BLOCK_ALLOCATED, BLOCK_PENDING_FREE, BLOCK_FREE };
+
+struct block {
+    addr_t address;
+    uint64_t size, requested;
+    uint32_t segment;
+    uint32_t node; /* NO_NODE for a block that is not allocated, or where holders were not read */
+    enum block_state state;
+};
+
+struct segment {
+    addr_t address, stream;
+    uint64_t size;
+    uint64_t pool[2]; /* the id of a private pool; (0, 0) for the default one */
+    uint32_t first_block, block_count;
+    int device;
+    bool small, expandable;
+};
+
+/* The allocator's own counters. */
+struct device {
+    int index;
+    uint64_t allocated, reserved, active, requested, peak_allocated, peak_reserved;
+    uint64_t allocations, active_blocks; /* how many there are now */
+    uint64_t retries, ooms;
+    int locked_by; /* the thread that is inside this device's allocator, or 0 */
+    bool proved;   /* if not, it has no segments or blocks here */
+};
+
+struct frame {
+    const char *file, *function;
+    int line;     /* 0 where unknown */
+    bool library; /* of an installed package or the standard library */
+};
+
+struct thread {
+    int id;               /* as the job's own gettid() gives it */
+    const char *name;     /* NULL where it has none */
+    struct frame *frames; /* innermost first */
+    size_t frame_count;
+};
+
+/* What was found in the target and how, for `doctor`. */
+struct fact {
+    const char *topic, *text;
+};
+
+struct snapshot {
+    int pid;
+    VEC(struct device) devices;
+    VEC(struct segment) segments; /* by device, then by address */
+    VEC(struct block) blocks;     /* likewise */
+    VEC(struct thread) threads;
+    struct graph graph; /* no nodes where holders were not read */
+    bool collector_disabled;
+
+    const char *no_names;     /* why Python's objects could not be read, or NULL */
+    struct error *incomplete; /* why a part is missing, or NULL: what is here is still proved */
+    VEC(struct fact) facts;
+    uint64_t paused_microseconds; /* 0 where gpumem paused nothing */
+    struct arena arena;
+};
+
+void snapshot_free(struct snapshot *snapshot);
+
+void snapshot_add_fact(struct snapshot *snapshot, const char *topic, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* A copy of text from the target that is safe to print. */
+const char *snapshot_text(struct snapshot *snapshot, const char *untrusted);
+
+const struct segment *snapshot_segment_of(const struct snapshot *snapshot,
+                                          const struct block *block);
+/* The block that holds `address`, or NULL. */
+const struct block *snapshot_block_at(const struct snapshot *snapshot, addr_t address);
+
+/* The line of the user's program that the thread `id` is working for: its innermost frame outside
+ * installed packages, or else its innermost. The autograd thread runs no such frame, so it is
+ * given that of the thread that waits in backward(). NULL where there is none. */
+const struct frame *snapshot_site(const struct snapshot *snapshot, int id);
+
+const char *block_state_name(enum block_state state);
+
+#endif

@@ -1,0 +1,12 @@
+/* An ELF core file, from the kernel or gcore, as a target.
+ *
+ * Cores leave out the read-only pages of libraries. Those are read from the files that the core
+ * names, once their build id is seen to be that of the library that the job had loaded. */
+#ifndef GPUMEM_TARGET_CORE_H
+#define GPUMEM_TARGET_CORE_H
+
+#include "target/target.h"
+
+struct error *core_open(const char *path, struct target **target);
+
+#endif

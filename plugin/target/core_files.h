@@ -1,0 +1,32 @@
+/* The files that a core's process had mapped, which stand in for the pages that it left out. */
+#ifndef GPUMEM_TARGET_CORE_FILES_H
+#define GPUMEM_TARGET_CORE_FILES_H
+
+#include "target/target.h"
+
+/* One mapped range of a file. */
+struct core_file {
+    addr_t start, end;
+    uint64_t offset;
+    addr_t base; /* where the file's first page is mapped, or 0 */
+    const char *path;
+    int descriptor; /* -1 where the file cannot be used */
+    bool tried;
+};
+
+struct core_files {
+    VEC(struct core_file) ranges; /* in address order */
+    struct arena paths;
+};
+
+/* Reads the body of an NT_FILE note. */
+void core_files_parse(struct core_files *files, const char *note, size_t size);
+struct core_file *core_files_at(const struct core_files *files, addr_t address);
+
+/* Reads from the file on disk, unless it is not the one that was mapped: `header` is the first
+ * page as the core has it, or NULL. A file that is missing or differs is noted as damage. */
+size_t core_files_read(struct target *target, struct core_file *file, const char *header,
+                       addr_t address, void *into, size_t size);
+void core_files_free(struct core_files *files);
+
+#endif

@@ -1,0 +1,39 @@
+/* A program or library as it is loaded in the target.
+ *
+ * All of it is read from the target's memory, not from a file, so it is right for a stripped
+ * library, one replaced since it was loaded, and one in another container or on another machine. */
+#ifndef GPUMEM_TARGET_MODULE_H
+#define GPUMEM_TARGET_MODULE_H
+
+#include "target/target.h"
+
+#include <elf.h>
+
+enum { MODULE_MAX_SEGMENTS = 32 };
+
+struct module {
+    const char *path;
+    addr_t bias;       /* added to an address in the file gives the address in the target */
+    addr_t start, end; /* of all that is loaded, with .bss */
+    Elf64_Phdr segments[MODULE_MAX_SEGMENTS];
+    size_t segment_count;
+    addr_t dynamic, symbols, strings, gnu_hash, hash;
+};
+
+/* The first mapping of a file whose name starts with `prefix`, or NULL. */
+const struct mapping *module_mapping(const struct target *target, const char *prefix);
+/* Reads the module that starts at `mapping`, which may be NULL. */
+bool module_read(struct target *target, const struct mapping *mapping, struct module *module);
+/* The two together. */
+bool module_find(struct target *target, const char *prefix, struct module *module);
+
+bool module_contains(const struct module *module, addr_t address);
+/* The address of a symbol that the module defines and exports, or 0. */
+addr_t module_symbol(struct target *target, const struct module *module, const char *name);
+
+/* The value of a dynamic tag such as DT_PLTRELSZ, or 0. */
+uint64_t module_tag(struct target *target, const struct module *module, int64_t tag);
+/* The same for a tag that is an address, such as DT_INIT, whether or not it is relocated yet. */
+addr_t module_tag_address(struct target *target, const struct module *module, int64_t tag);
+
+#endif

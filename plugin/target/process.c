@@ -1,0 +1,104 @@
+#include "target/process.h"
+
+#include "base/file.h"
+#include "target/pause.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+struct process {
+    int memory; /* -1 where we read by pid */
+    struct pause pause;
+};
+
+static size_t read_descriptor(struct target *target, addr_t address, void *into, size_t size)
+{
+    const struct process *process = target->state;
+    ssize_t got = pread(process->memory, into, size, (off_t)address);
+    return got < 0 ? 0 : got;
+}
+
+static size_t read_by_pid(struct target *target, addr_t address, void *into, size_t size)
+{
+    struct process *process = target->state;
+    if (process->memory < 0) {
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel takes the address as a pointer */
+        struct iovec local = {into, size}, remote = {(void *)address, size};
+        ssize_t got = process_vm_readv(target->pid, &local, 1, &remote, 1, 0);
+        if (got >= 0 || (errno != EPERM && errno != ENOSYS))
+            return got < 0 ? 0 : got;
+        /* Some seccomp profiles allow ptrace but not this call. */
+        char path[64];
+        snprintf(path, sizeof path, "/proc/%d/mem", target->pid);
+        process->memory = open(path, O_RDONLY | O_CLOEXEC);
+    }
+    return read_descriptor(target, address, into, size);
+}
+
+static struct error *read_maps(struct target *target)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/maps", target->pid);
+    AUTO_FREE char *maps = file_read(path);
+    if (!maps || !*maps)
+        return pause_explain(target->pid, maps ? ESRCH : errno);
+    target_parse_maps(target, maps);
+    return NULL;
+}
+
+static struct error *pause_process(struct target *target)
+{
+    struct process *process = target->state;
+    struct error *error = pause_begin(target->pid, &process->pause);
+    if (error)
+        return error;
+    target->threads.count = 0;
+    vec_each (thread, &process->pause.threads)
+        vec_push(&target->threads, (struct native_thread){thread->id, thread->stack_pointer});
+    return read_maps(target);
+}
+
+static void resume_process(struct target *target)
+{
+    struct process *process = target->state;
+    pause_end(&process->pause);
+}
+
+static void close_process(struct target *target)
+{
+    struct process *process = target->state;
+    close_indirect(&process->memory);
+    free(process);
+}
+
+static struct target *new_target(const struct source *source, int pid, int memory)
+{
+    struct process *process = allocate(1, sizeof *process);
+    process->memory = memory;
+    struct target *target = target_new(source, process);
+    target->pid = pid;
+    target->name = arena_format(&target->arena, "process %d", pid);
+    return target;
+}
+
+struct error *process_open(int pid, struct target **target)
+{
+    static const struct source source = {read_by_pid, pause_process, resume_process, close_process};
+    *target = new_target(&source, pid, -1);
+    struct error *error = read_maps(*target);
+    if (error)
+        target_close(target);
+    return error;
+}
+
+struct target *process_adopt(int pid, int memory, const char *maps)
+{
+    static const struct source source = {.read = read_descriptor, .close = close_process};
+    struct target *target = new_target(&source, pid, memory);
+    target_parse_maps(target, maps);
+    return target;
+}

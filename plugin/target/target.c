@@ -1,0 +1,251 @@
+#include "target/target.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Neighbours in a heap are usually wanted together, and a read costs about as much as copying
+ * three pages, so the cache is filled a chunk at a time. */
+enum { CHUNK_PAGES = 8, CHUNK = CHUNK_PAGES * TARGET_PAGE, RECENT = 4096 };
+
+struct chunk {
+    addr_t start;
+    unsigned present; /* a bit for each page */
+    uint8_t *bytes;
+};
+
+struct page_cache {
+    struct chunk *recent[RECENT];
+    struct map index; /* a chunk's start, plus one, to its place in `chunks` */
+    VEC(struct chunk *) chunks;
+    struct arena memory;
+};
+
+struct target *target_new(const struct source *source, void *state)
+{
+    struct target *target = allocate(1, sizeof *target);
+    target->source = source;
+    target->state = state;
+    target->name = "the target";
+    target->cache = allocate(1, sizeof *target->cache);
+    return target;
+}
+
+void target_forget(struct target *target)
+{
+    struct page_cache *cache = target->cache;
+    map_free(&cache->index);
+    free((void *)cache->chunks.items);
+    arena_free(&cache->memory);
+    memset(cache, 0, sizeof *cache);
+}
+
+void target_close(struct target **target)
+{
+    struct target *closing = *target;
+    if (!closing)
+        return;
+    target_resume(closing);
+    if (closing->source->close)
+        closing->source->close(closing);
+    target_forget(closing);
+    free(closing->cache);
+    free(closing->mappings.items);
+    free(closing->threads.items);
+    arena_free(&closing->arena);
+    free(closing);
+    *target = NULL;
+}
+
+struct error *target_pause(struct target *target)
+{
+    if (!target->source->pause)
+        return NULL;
+    target_forget(target);
+    return target->source->pause(target);
+}
+
+void target_resume(struct target *target)
+{
+    if (target->source->resume)
+        target->source->resume(target);
+}
+
+void target_add_mapping(struct target *target, struct mapping mapping)
+{
+    size_t count = target->mappings.count;
+    if (mapping.start >= mapping.end || (mapping.start | mapping.end) % TARGET_PAGE ||
+        (count && mapping.start < target->mappings.items[count - 1].end))
+        return;
+    /* Reading a driver's mapping can migrate pages from the GPU or touch its registers. */
+    if ((starts_with(mapping.path, "/dev/") && !starts_with(mapping.path, "/dev/shm/")) ||
+        starts_with(mapping.path, "anon_inode:") || starts_with(mapping.path, "/dmabuf"))
+        mapping.readable = false;
+    mapping.path = arena_string(&target->arena, mapping.path);
+    vec_push(&target->mappings, mapping);
+}
+
+static char *skip_field(char *at)
+{
+    at += strcspn(at, " ");
+    return at + strspn(at, " ");
+}
+
+void target_parse_maps(struct target *target, const char *maps)
+{
+    target->mappings.count = 0;
+    AUTO_FREE char *copy = copy_string(maps);
+    char *rest = copy;
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        struct mapping mapping = {0};
+        mapping.start = strtoull(line, &line, 16);
+        if (*line != '-')
+            continue;
+        mapping.end = strtoull(line + 1, &line, 16);
+        if (strlen(line) < sizeof " rwxp")
+            continue;
+        mapping.readable = line[1] == 'r';
+        mapping.writable = line[2] == 'w';
+        mapping.executable = line[3] == 'x';
+        line = skip_field(line + 1);
+        mapping.offset = strtoull(line, NULL, 16);
+        mapping.path = skip_field(skip_field(skip_field(line))); /* offset, device, inode */
+        target_add_mapping(target, mapping);
+    }
+}
+
+const struct mapping *target_mapping(const struct target *target, addr_t address)
+{
+    size_t low = 0, high = target->mappings.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        const struct mapping *mapping = &target->mappings.items[middle];
+        if (address < mapping->start)
+            high = middle;
+        else if (address >= mapping->end)
+            low = middle + 1;
+        else
+            return mapping;
+    }
+    return NULL;
+}
+
+static void fill(struct target *target, struct chunk *chunk)
+{
+    for (size_t at = 0; at < CHUNK;) {
+        const struct mapping *mapping = target_mapping(target, chunk->start + at);
+        size_t got = 0;
+        if (mapping && mapping->readable) {
+            size_t end = mapping->end - chunk->start < CHUNK ? mapping->end - chunk->start : CHUNK;
+            got = target->source->read(target, chunk->start + at, chunk->bytes + at, end - at);
+            target->bytes_read += got;
+        }
+        if (got < TARGET_PAGE)
+            at += TARGET_PAGE;
+        for (; got >= TARGET_PAGE; got -= TARGET_PAGE, at += TARGET_PAGE)
+            chunk->present |= 1U << at / TARGET_PAGE;
+    }
+}
+
+static struct chunk *load(struct target *target, addr_t address)
+{
+    struct page_cache *cache = target->cache;
+    addr_t start = address - address % CHUNK;
+    uint64_t place;
+    if (map_get(&cache->index, start + 1, &place))
+        return cache->chunks.items[place];
+
+    const struct mapping *mapping = target_mapping(target, address);
+    if (!mapping || !mapping->readable)
+        return NULL;
+    struct chunk *chunk = arena_allocate(&cache->memory, sizeof *chunk);
+    chunk->start = start;
+    chunk->bytes = arena_allocate(&cache->memory, CHUNK);
+    fill(target, chunk);
+    map_put(&cache->index, start + 1, cache->chunks.count);
+    vec_push(&cache->chunks, chunk);
+    return chunk;
+}
+
+/* Our copy of `address`, good to the end of its page; NULL if there is none. */
+static inline const uint8_t *locate(struct target *target, addr_t address)
+{
+    struct chunk **recent = &target->cache->recent[address / CHUNK % RECENT];
+    struct chunk *chunk = *recent;
+    if (!chunk || chunk->start != address - address % CHUNK) {
+        if (address < TARGET_PAGE || !(chunk = load(target, address)))
+            return NULL;
+        *recent = chunk;
+    }
+    size_t offset = address % CHUNK;
+    return chunk->present >> offset / TARGET_PAGE & 1 ? chunk->bytes + offset : NULL;
+}
+
+bool target_read(struct target *target, addr_t address, void *into, size_t size)
+{
+    for (uint8_t *out = into; size > 0;) {
+        const uint8_t *bytes = locate(target, address);
+        if (!bytes)
+            return false;
+        size_t part = TARGET_PAGE - address % TARGET_PAGE;
+        part = part < size ? part : size;
+        memcpy(out, bytes, part);
+        out += part;
+        address += part;
+        size -= part;
+    }
+    return true;
+}
+
+bool target_read_string(struct target *target, addr_t address, char *into, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        const uint8_t *byte = locate(target, address + i);
+        if (!byte)
+            break;
+        into[i] = (char)*byte;
+        if (!*byte)
+            return true;
+    }
+    into[0] = '\0';
+    return false;
+}
+
+uint64_t target_word(struct target *target, addr_t address)
+{
+    uint64_t word;
+    if (address % sizeof word)
+        return target_read(target, address, &word, sizeof word) ? word : 0;
+    const uint8_t *bytes = locate(target, address);
+    if (!bytes)
+        return 0;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+uint32_t target_u32(struct target *target, addr_t address)
+{
+    uint32_t value;
+    return target_read(target, address, &value, sizeof value) ? value : 0;
+}
+
+uint8_t target_u8(struct target *target, addr_t address)
+{
+    const uint8_t *byte = locate(target, address);
+    return byte ? *byte : 0;
+}
+
+bool target_is_pointer(struct target *target, uint64_t value)
+{
+    if (value % 8 || value < TARGET_PAGE)
+        return false;
+    const struct mapping *mapping = target_mapping(target, value);
+    return mapping && mapping->readable;
+}
+
+bool target_is_code(struct target *target, uint64_t value)
+{
+    const struct mapping *mapping = target_mapping(target, value);
+    return mapping && !mapping->writable && mapping->path[0] == '/';
+}
