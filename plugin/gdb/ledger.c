@@ -37,6 +37,16 @@ size_t ledger_count(const struct ledger *ledger)
     return count;
 }
 
+int ledger_next(const struct ledger *ledger, int place)
+{
+    int last = place < 0 ? 0 : ledger->numbers[place], next = -1;
+    for (int i = 0; i < GUARD_WATCHES; i++)
+        if (ledger->watches[i].tag && ledger->numbers[i] > last &&
+            (next < 0 || ledger->numbers[i] < ledger->numbers[next]))
+            next = i;
+    return next;
+}
+
 /* Places are used in turn: a thread stopped in the guard may still write to the last one freed. */
 int ledger_add(struct ledger *ledger, struct watch watch)
 {

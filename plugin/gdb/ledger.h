@@ -32,6 +32,8 @@ void ledger_load(const struct view *view, struct ledger *ledger);
 struct error *ledger_save(const struct ledger *ledger);
 
 size_t ledger_count(const struct ledger *ledger);
+/* The place of the watch with the next higher number; -1 starts and ends the round. */
+int ledger_next(const struct ledger *ledger, int place);
 /* Gives the watch a tag and returns its place; -1 where all are taken. */
 int ledger_add(struct ledger *ledger, struct watch watch);
 

@@ -88,10 +88,10 @@ void report_stop(struct session *session, struct target *target, const struct le
     if (!guard_stop_at(target, stack, &stop))
         return;
     bool reported = false;
-    for (int i = 0; i < GUARD_WATCHES; i++) {
+    for (int i = -1; (i = ledger_next(ledger, i)) >= 0;) {
         const struct watch *watch = &ledger->watches[i];
         const struct view_breakpoint *listed = view_breakpoint(&session->view, ledger->numbers[i]);
-        if (!watch->tag || (uint16_t)stop.hits[i] != watch->tag + HIT_ANSWERED)
+        if ((uint16_t)stop.hits[i] != watch->tag + HIT_ANSWERED)
             continue;
         session_do(session, "set var *(short *) %#" PRIx64 " = %#x", stack + FRAME_HITS + 8L * i,
                    watch->tag + HIT_REPORTED);

@@ -41,7 +41,8 @@ static void on_interrupt(int number)
     errno = saved;
 }
 
-/* If gdb saw Ctrl-C at once, it would abandon the script with this reader still loaded. */
+/* If gdb saw Ctrl-C at once, it would abandon the script with this reader still loaded. The reply
+ * passes it on instead. */
 static void hold_interrupts(bool hold)
 {
     struct sigaction ours = {.sa_handler = on_interrupt};
@@ -80,6 +81,12 @@ static void reply_failure(const char *cause, const char *detail, const char *adv
     if (renew(BRIDGE_REPLY))
         dprintf(BRIDGE_REPLY, "set $gpumem_status = 3\necho gpumem: %s%s.\\n%s.\\n\n", cause,
                 detail, advice);
+}
+
+static void reply_interrupted(void)
+{
+    if (renew(BRIDGE_REPLY))
+        dprintf(BRIDGE_REPLY, "_gpumem-quit\n");
 }
 
 static void answer(int32_t code, int descriptor, void *bytes, size_t size)
@@ -190,7 +197,9 @@ static void run_engine(void)
     if (interrupted && engine > 0)
         kill(engine, SIGKILL);
     int status = finish_engine(0);
-    if (code)
+    if (interrupted && status)
+        reply_interrupted();
+    else if (code)
         reply_failure("cannot start the engine: ", strerror(code),
                       "Run make: gpumem must lie beside gpumem.so");
     else if (status)
@@ -239,8 +248,6 @@ static void unload(struct gdb_reader_funcs *self)
 {
     (void)self;
     hold_interrupts(false);
-    if (interrupted)
-        raise(SIGINT);
     interrupted = false;
 }
 
