@@ -1,5 +1,7 @@
 """A training loop with a common leak: validation keeps each loss, and with it the loss's graph."""
 
+# The linters' environment has no PyTorch.
+# mypy: disable-error-code="import-not-found"
 import torch
 from torch import nn
 

@@ -17,7 +17,7 @@ static struct error *run(struct call *call)
 
     /* Both take effect before gdb loads a program or attaches. */
     char *start[] = {cuda ? "cuda-gdb" : "gdb", "-iex", "set auto-solib-add off", "-ix", script};
-    AUTO_FREE VEC(char *) arguments = { 0 };
+    AUTO_FREE VEC(char *) arguments = {0};
     for (size_t i = 0; i < LENGTH(start); i++)
         vec_push(&arguments, start[i]);
     for (words += cuda; *words; words++)

@@ -15,7 +15,7 @@ static bool is_live(const struct view *view)
 
 static void write_words(struct session *session, const struct guard_writes *writes)
 {
-    vec_each(write, &writes->words)
+    vec_each (write, &writes->words)
         session_do(session, "set var *(unsigned long long *) %#" PRIx64 " = %#" PRIx64,
                    write->address, write->word);
 }
@@ -99,12 +99,16 @@ static struct error *add_to_live_job(struct call *call, struct ledger *ledger, i
     CLEANUP(target_close) struct target *target = NULL;
     struct guard_outlook outlook;
     struct error *error = call_open_target(call, &target);
-    if (error || (error = guard_look(target, &outlook)) ||
-        (error = check_device(&outlook.allocator, device)))
+    if (!error)
+        error = guard_look(target, &outlook);
+    if (!error)
+        error = check_device(&outlook.allocator, device);
+    if (error)
         return error;
     bool is_new_process = follow_process(ledger, session->view.pid);
     ledger->foreign_loads = catchpoints_foreign_loads(&session->view);
-    if ((error = arm(session, target, ledger, &outlook)))
+    error = arm(session, target, ledger, &outlook);
+    if (error)
         return error;
     catchpoints_mend(session, ledger, is_new_process);
     check_devices(session, ledger, outlook.allocator.device_count);
@@ -152,9 +156,11 @@ struct error *breakpoints_add(struct call *call, struct watch watch, const char 
                          GUARD_WATCHES);
     snprintf(ledger.labels[place], sizeof ledger.labels[place], "%s", label_of(call, &watch));
     /* Any helper is made first: a bare `commands` means the last breakpoint that was made. */
-    if (is_live(&session->view) && (error = add_to_live_job(call, &ledger, watch.device, level)))
-        return error;
-    if ((error = ledger_save(&ledger)))
+    if (is_live(&session->view))
+        error = add_to_live_job(call, &ledger, watch.device, level);
+    if (!error)
+        error = ledger_save(&ledger);
+    if (error)
         return error;
     catchpoints_hook(session);
     catchpoints_create(session, &ledger, place, call_option(call, "--once"));
@@ -200,7 +206,10 @@ static struct error *update_job(struct session *session, struct ledger *ledger)
     }
     catchpoints_mend(session, ledger, is_new_process);
     struct guard_outlook outlook;
-    if ((error = guard_look(target, &outlook)) || (error = arm(session, target, ledger, &outlook)))
+    error = guard_look(target, &outlook);
+    if (!error)
+        error = arm(session, target, ledger, &outlook);
+    if (error)
         return refuse(ledger, error);
     check_devices(session, ledger, outlook.allocator.device_count);
     return NULL;

@@ -94,8 +94,7 @@ bool catchpoints_leave_stop_alone(const struct view *view, const struct ledger *
             !starts_with(found->commands, REPORT))
             return false; /* nothing else would report it */
     }
-    vec_each(breakpoint, &view->breakpoints)
-    {
+    vec_each (breakpoint, &view->breakpoints) {
         const char *rest = breakpoint->commands;
         if (starts_with(rest, REPORT))
             rest = strchr(rest + strlen(REPORT), '\n') + 1;
@@ -107,8 +106,9 @@ bool catchpoints_leave_stop_alone(const struct view *view, const struct ledger *
 
 const struct view_breakpoint *catchpoints_helper(const struct view *view, enum helper helper)
 {
-    vec_each(breakpoint, &view->breakpoints) if (strstr(breakpoint->commands,
-                                                        helper_commands[helper])) return breakpoint;
+    vec_each (breakpoint, &view->breakpoints)
+        if (strstr(breakpoint->commands, helper_commands[helper]))
+            return breakpoint;
     return NULL;
 }
 
@@ -140,9 +140,9 @@ uint64_t catchpoints_foreign_loads(const struct view *view)
 {
     const struct view_breakpoint *ours = catchpoints_helper(view, HELPER_LOAD);
     uint64_t hits = 0;
-    vec_each(breakpoint, &view->breakpoints) if (breakpoint != ours &&
-                                                 strstr(breakpoint->what, " load of library"))
-        hits += breakpoint->hits;
+    vec_each (breakpoint, &view->breakpoints)
+        if (breakpoint != ours && strstr(breakpoint->what, " load of library"))
+            hits += breakpoint->hits;
     return hits;
 }
 

@@ -101,6 +101,7 @@ struct error *debuggee_open(struct view *view, struct target **target)
         view->target == VIEW_PROCESS ? open_process(view->pid, target) : open_remote(view, target);
     if (error)
         return error;
-    vec_each(thread, &view->threads) vec_push(&(*target)->threads, *thread);
+    vec_each (thread, &view->threads)
+        vec_push(&(*target)->threads, *thread);
     return NULL;
 }

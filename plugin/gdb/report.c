@@ -24,8 +24,8 @@ static void add_source_line(struct session *session, const struct frame *site, s
 {
     AUTO_FREE char *source = read_source(session, site->file);
     char *rest = source, *line = NULL;
-    for (int i = 0; i < site->line && (line = strsep(&rest, "\n"));)
-        i++;
+    for (int i = 0; i < site->line && (i == 0 || line); i++)
+        line = strsep(&rest, "\n");
     if (!line)
         return;
     line += strspn(line, " \t");

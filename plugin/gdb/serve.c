@@ -56,14 +56,15 @@ static bool write_reply(FILE *reply, struct session *session, char **words)
 
     AUTO_FREE char *output = NULL;
     size_t size = 0;
-    if (!(session->out = open_memstream(&output, &size)))
+    session->out = open_memstream(&output, &size);
+    if (!session->out)
         return false;
     run(session, words);
     if (fclose(session->out) != 0)
         return false;
     fprintf(reply, "if 1\nset $_gpumem_busy = 1\n%sset $_gpumem_busy = 0\n",
             text_string(&session->actions));
-    session_write_echo(reply, output, size);
+    session_write_output(reply, output, size);
     fputs("end\n", reply);
     return !ferror(reply);
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* gdb copies and flushes once for each command, so one prints many lines. */
-enum { ECHO_BYTES = 4096 };
+enum { PIECE = 4096 };
 
 struct session *session_of(const struct call *call)
 {
@@ -54,27 +54,38 @@ void session_set(struct session *session, const char *variable, uint64_t value)
     session_do(session, "set $%s = (long long) %#" PRIx64, variable, value);
 }
 
-static void write_escaped(FILE *reply, unsigned char byte, bool at_edge)
+static bool is_control(unsigned char byte)
 {
-    if (byte == '\n')
-        fputs("\\n", reply);
-    else if (byte < ' ' || byte > '~' || strchr("\\\"$", byte) || (byte == ' ' && at_edge))
-        fprintf(reply, "\\%03o", byte);
-    else
-        fputc(byte, reply);
+    return (byte < ' ' && byte != '\n') || byte == 0x7f;
 }
 
-void session_write_echo(FILE *reply, const char *bytes, size_t size)
+/* Returns how many bytes it took. It ends behind a dollar sign, since gdb would replace $arg0 even
+ * in a string; and never inside a character, since a front end decodes each piece by itself. */
+static size_t write_printf(FILE *reply, const char *bytes, size_t size)
 {
-    for (size_t start = 0, end; start < size; start = end) {
-        end = size - start > ECHO_BYTES ? start + ECHO_BYTES : size;
-        /* A front end decodes each piece by itself, so none ends inside a character. */
-        for (int i = 0; i < 3 && end < size && (bytes[end] & 0xc0) == 0x80; i++)
-            end++;
-        fputs("echo ", reply);
-        for (size_t i = start; i < end; i++)
-            write_escaped(reply, bytes[i], i == start || i + 1 == end);
-        fputc('\n', reply);
+    fputs("printf \"", reply);
+    size_t taken = 0;
+    while (taken < size && !is_control(bytes[taken]) &&
+           (taken < PIECE || (bytes[taken] & 0xc0) == 0x80)) {
+        char byte = bytes[taken++];
+        if (byte == '\n' || byte == '\\' || byte == '"' || byte == '%')
+            fputc(byte == '%' ? '%' : '\\', reply);
+        fputc(byte == '\n' ? 'n' : byte, reply);
+        if (byte == '$')
+            break;
+    }
+    fputs("\"\n", reply);
+    return taken;
+}
+
+/* `echo` alone would do, but it prints a byte at a time and takes three times as long. */
+void session_write_output(FILE *reply, const char *bytes, size_t size)
+{
+    for (size_t at = 0; at < size;) {
+        if (is_control(bytes[at]))
+            fprintf(reply, "echo \\%03o\n", bytes[at++]);
+        else
+            at += write_printf(reply, bytes + at, size - at);
     }
 }
 

@@ -26,7 +26,7 @@ void session_do(struct session *session, const char *format, ...)
 void session_set(struct session *session, const char *variable, uint64_t value);
 
 /* Writes the commands that make gdb print `bytes`, whatever they are, and do nothing else. */
-void session_write_echo(FILE *reply, const char *bytes, size_t size);
+void session_write_output(FILE *reply, const char *bytes, size_t size);
 
 /* Splits the request into its words, in place, using one byte more than `size`. The caller frees
  * the array, which NULL ends. */

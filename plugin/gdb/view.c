@@ -112,6 +112,15 @@ static void parse_breakpoints(struct view *view, char *rest)
     }
 }
 
+static void parse_stop(struct view *view, char *rest)
+{
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        int number = number_at(after(line, "It stopped at breakpoint "));
+        vec_each (breakpoint, &view->breakpoints)
+            breakpoint->at_stop |= breakpoint->number == number;
+    }
+}
+
 void view_parse(const char *text, struct view *view)
 {
     *view = (struct view){0};
@@ -126,9 +135,7 @@ void view_parse(const char *text, struct view *view)
     char *threads = cut(&rest, "\n@files\n");
     view->files = rest;
     parse_threads(view, cut(&threads, "\n@stop\n"));
-    for (char *at = threads; at && (at = after(at, "It stopped at breakpoint "));)
-        vec_each(breakpoint, &view->breakpoints) breakpoint->at_stop |=
-            breakpoint->number == number_at(at);
+    parse_stop(view, threads);
 }
 
 void view_free(struct view *view)
@@ -143,8 +150,9 @@ const struct view_breakpoint *view_breakpoint(const struct view *view, int numbe
     /* A second row with the number could only be a file name from the target, posing as one. */
     const struct view_breakpoint *found = NULL;
     size_t count = 0;
-    vec_each(breakpoint, &view->breakpoints) if (breakpoint->number == number && !count++) found =
-        breakpoint;
+    vec_each (breakpoint, &view->breakpoints)
+        if (breakpoint->number == number && !count++)
+            found = breakpoint;
     return count == 1 ? found : NULL;
 }
 

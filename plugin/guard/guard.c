@@ -55,7 +55,7 @@ static struct error *put_watch(struct target *target, const struct allocator *al
     struct guard_watch found,
         wanted = {
             .tag = watch->tag,
-            .devices = watch->device == ANY_DEVICE ? ~0U : 1U << watch->device,
+            .devices = watch->device == ANY_DEVICE ? UINT16_MAX : 1U << watch->device,
             .kind = watch->kind,
             .amount = watch->amount,
         };

@@ -12,10 +12,10 @@ enum { ANY_DEVICE = -1 };
 
 /* What one breakpoint watches for. */
 struct watch {
-    uint16_t tag; /* see layout.h; 0 for none */
-    int kind;     /* WATCH_GROWTH and so on */
-    int device;
     uint64_t amount;
+    int kind; /* WATCH_GROWTH and so on */
+    int device;
+    uint16_t tag; /* see layout.h; 0 for none */
     bool from_peak;
 };
 

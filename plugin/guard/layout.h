@@ -64,7 +64,8 @@ struct guard_state {
 };
 
 /* A hit is `base << 16 | tag`, or 0. gdb counts the tag up as it deals with the hit. */
-enum hit_phase { HIT_SENT, HIT_ANSWERED, HIT_REPORTED, HIT_PHASES = 4 };
+enum hit_phase { HIT_SENT, HIT_ANSWERED, HIT_REPORTED };
+enum { HIT_PHASES = 4 };
 
 /* Lies in the red zone, so the return address stays on top of the stack and gdb can unwind the
  * guard without any frame information. */

@@ -21,7 +21,8 @@ bool guard_stop_at(struct target *target, addr_t stack_pointer, struct guard_sto
 
 bool guard_current_stop(struct target *target, struct guard_stop *stop)
 {
-    vec_each(thread,
-             &target->threads) if (guard_stop_at(target, thread->stack_pointer, stop)) return true;
+    vec_each (thread, &target->threads)
+        if (guard_stop_at(target, thread->stack_pointer, stop))
+            return true;
     return false;
 }

@@ -67,7 +67,8 @@ static void a_description_may_be_cut_anywhere(void **state)
     (void)state;
     size_t running = 0;
     for (size_t length = 0; length < sizeof DESCRIPTION; length++) {
-        AUTO_FREE char *text = strndup(DESCRIPTION, length);
+        char text[] = DESCRIPTION;
+        text[length] = '\0';
         CLEANUP(view_free) struct view view;
         view_parse(text, &view);
         assert_null(view_core_path(&view));
@@ -77,40 +78,43 @@ static void a_description_may_be_cut_anywhere(void **state)
     assert_true(running > 0); /* a thread's heading without its answer */
 }
 
-static char *echo_of(const char *bytes, size_t size)
+static char *script_of(const char *bytes, size_t size)
 {
     char *script;
     size_t length;
     FILE *reply = open_memstream(&script, &length);
-    session_write_echo(reply, bytes, size);
+    session_write_output(reply, bytes, size);
     fclose(reply);
     return script;
 }
 
-static void no_text_escapes_its_echo(void **state)
+static void no_text_escapes_its_quotes(void **state)
 {
     (void)state;
-    static const char text[] = " a\nend\nshell x\r\0$arg0 \"\\ ";
-    AUTO_FREE char *script = echo_of(text, sizeof text - 1);
-    assert_string_equal(script,
-                        "echo \\040a\\nend\\nshell x\\015\\000\\044arg0 \\042\\134\\040\n");
+    static const char text[] = " a\nend\nshell x\r\0$arg0 \", %s\\";
+    AUTO_FREE char *script = script_of(text, sizeof text - 1);
+    assert_string_equal(script, "printf \" a\\nend\\nshell x\"\n"
+                                "echo \\015\n"
+                                "echo \\000\n"
+                                "printf \"$\"\n"
+                                "printf \"arg0 \\\", %%s\\\\\"\n");
 }
 
-static void no_echo_ends_inside_a_character(void **state)
+static void no_piece_ends_inside_a_character(void **state)
 {
     (void)state;
     CLEANUP(text_free) struct text text = {0};
     for (int i = 0; i < 5000; i++)
         text_add(&text, "→");
-    AUTO_FREE char *script = echo_of(text.bytes, text.length);
+    AUTO_FREE char *script = script_of(text.bytes, text.length);
     char *rest = script;
-    size_t lines = 0, escapes = 0;
+    size_t lines = 0, bytes = 0;
     for (char *line; *(line = strsep(&rest, "\n")); lines++) {
-        assert_true(starts_with(line, "echo \\342"));
-        escapes += (strlen(line) - strlen("echo ")) / strlen("\\342");
+        assert_true(starts_with(line, "printf \"→"));
+        bytes += strlen(line) - strlen("printf \"\"");
     }
     assert_true(lines > 1);
-    assert_int_equal(escapes, text.length);
+    assert_int_equal(bytes, text.length);
 }
 
 static void words_lose_only_the_quotes_around_them(void **state)
@@ -129,8 +133,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_description_is_understood),
         cmocka_unit_test(a_description_may_be_cut_anywhere),
-        cmocka_unit_test(no_text_escapes_its_echo),
-        cmocka_unit_test(no_echo_ends_inside_a_character),
+        cmocka_unit_test(no_text_escapes_its_quotes),
+        cmocka_unit_test(no_piece_ends_inside_a_character),
         cmocka_unit_test(words_lose_only_the_quotes_around_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

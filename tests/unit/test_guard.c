@@ -24,6 +24,7 @@ typedef void usage_hook(uint64_t address, int64_t size, uint64_t allocated, uint
 typedef void oom_hook(int64_t size, uint64_t allocated, uint64_t reserved, uint16_t device);
 
 /* A page of text and one of data. Its slots are GLOB_DAT, as in builds without a PLT. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the padding is the room */
 static struct library {
     Elf64_Ehdr header;
     Elf64_Phdr segments[3];
@@ -96,15 +97,20 @@ static void map(addr_t start, size_t pages, const char *path, uint64_t offset)
 static int set_up(void **state)
 {
     (void)state;
+    /* NOLINTNEXTLINE(clang-analyzer-security.MmapWriteExec): the test writes as gdb does */
     library = mmap(NULL, sizeof *library, PROT_READ | PROT_WRITE | PROT_EXEC,
                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     *library = (struct library){
-        .header = {.e_ident = {0x7f, 'E', 'L', 'F', ELFCLASS64}, .e_phoff = AT(segments), .e_phnum = 3},
+        .header = {.e_ident = {0x7f, 'E', 'L', 'F', ELFCLASS64},
+                   .e_phoff = AT(segments),
+                   .e_phnum = 3},
         .segments = {{.p_type = PT_LOAD, .p_flags = PF_X, .p_memsz = AT(strings) + 131},
                      {.p_type = PT_LOAD, .p_flags = PF_W, .p_vaddr = TARGET_PAGE, .p_memsz = 16},
                      {.p_type = PT_DYNAMIC, .p_vaddr = AT(dynamic)}},
-        .dynamic = {{DT_SYMTAB, {AT(symbols)}}, {DT_STRTAB, {AT(strings)}},
-                    {DT_RELA, {AT(relocations)}}, {DT_RELASZ, {sizeof library->relocations}}},
+        .dynamic = {{DT_SYMTAB, {AT(symbols)}},
+                    {DT_STRTAB, {AT(strings)}},
+                    {DT_RELA, {AT(relocations)}},
+                    {DT_RELASZ, {sizeof library->relocations}}},
         .symbols = {{0}, {.st_name = 1}, {.st_name = 1 + sizeof USAGE}},
         .relocations = {{AT(report_usage), ELF64_R_INFO(1, R_X86_64_GLOB_DAT), 0},
                         {AT(report_oom), ELF64_R_INFO(2, R_X86_64_GLOB_DAT), 0}},
@@ -147,7 +153,7 @@ static struct error *plan(struct watch watch, struct guard_writes *writes)
 
 static void apply(const struct guard_writes *writes)
 {
-    vec_each(write, &writes->words)
+    vec_each (write, &writes->words)
         *(uint64_t *)write->address = write->word;
     target_forget(target);
 }
@@ -155,7 +161,7 @@ static void apply(const struct guard_writes *writes)
 static void install(int kind, uint64_t amount)
 {
     AUTO_FREE struct guard_writes writes = {0};
-    assert_null(plan((struct watch){TAG, kind, ANY_DEVICE, amount, false}, &writes));
+    assert_null(plan((struct watch){amount, kind, ANY_DEVICE, TAG, false}, &writes));
     apply(&writes);
 }
 
@@ -219,8 +225,8 @@ static void the_job_is_sound_after_any_number_of_writes(void **state)
 {
     (void)state;
     AUTO_FREE struct guard_writes writes = {0};
-    assert_null(plan((struct watch){TAG, WATCH_GROWTH, ANY_DEVICE, 1000, false}, &writes));
-    vec_each(write, &writes.words) {
+    assert_null(plan((struct watch){1000, WATCH_GROWTH, ANY_DEVICE, TAG, false}, &writes));
+    vec_each (write, &writes.words) {
         *(uint64_t *)write->address = write->word;
         assert_false(report(1, 1, CUDA_1));
         library->report_oom(1, 1, 1, CUDA_1);

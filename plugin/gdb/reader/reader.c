@@ -22,7 +22,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-int plugin_is_GPL_compatible(void);
+/* NOLINTNEXTLINE(misc-use-internal-linkage): gdb looks it up by name */
 GDB_DECLARE_GPL_COMPATIBLE_READER
 
 static gdb_target_read *read_target;
