@@ -23,10 +23,14 @@ static bool is_pool(const struct sample *sample, unsigned offset)
     return stl_is_tree(sample->target, field(sample, offset));
 }
 
-/* The stream comes just before the table of other streams that have used the block. */
+/* The first word after the device's number that is a handle, and that neighbours agree on. */
 static bool is_stream(const struct sample *sample, unsigned offset)
 {
-    return ska_is_table(sample->target, sample->block + offset + 8);
+    enum { LAST_SPECIAL_STREAM = 2 };
+    uint64_t stream = field(sample, offset);
+    addr_t next = field(sample, sample->layout->prev + 8);
+    return offset > 0 && (stream <= LAST_SPECIAL_STREAM || stream % 8 == 0) &&
+           (!next || target_word(sample->target, next + offset) == stream);
 }
 
 static bool is_size(const struct sample *sample, unsigned offset)
@@ -95,10 +99,10 @@ bool layout_of_blocks(struct target *target, const address_list *blocks, size_t 
                       struct block_layout *layout)
 {
     const struct search search = {target, blocks, active_count, layout};
-    return find(&search, is_stream, 0, &layout->stream) &&
-           find(&search, is_pool, layout->stream + 8 + SKA_TABLE_SIZE, &layout->pool) &&
+    return find(&search, is_pool, 0, &layout->pool) &&
            find(&search, is_size, layout->pool - 16, &layout->size) &&
            find(&search, is_address, layout->pool + 8, &layout->address) &&
            find(&search, is_allocated, layout->address + 8, &layout->allocated) &&
-           find(&search, is_prev, layout->allocated + 8, &layout->prev);
+           find(&search, is_prev, layout->allocated + 8, &layout->prev) &&
+           find(&search, is_stream, 0, &layout->stream);
 }

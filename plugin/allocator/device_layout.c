@@ -6,6 +6,7 @@ enum {
     MUTEX_KIND = 16,
     MUTEX_RECURSIVE = 1,
     MUTEX_CONTENDED = 2,
+    MAX_BEFORE_COUNTERS = 256,
     MAX_HEAD = 4096,   /* from the start of a device's allocator to its active blocks */
     MAX_DEVICE = 8192, /* all of it, where malloc does not say */
     MAX_PRIVATE_POOL = 1024,
@@ -25,21 +26,41 @@ enum {
 
 struct stat_array {
     struct {
-        int64_t current, peak, allocated, freed;
+        uint64_t current, peak, allocated, freed;
     } all, small, large;
 };
 
-/* The StatArrays follow the mutex, with a hash table among them in later releases. Their values
- * are not looked at: a device that is paused in mid-update is still a device. */
+/* Lays the StatArrays out from `at` on, stepping over a hash table among them. Scores one for each
+ * whose whole is the sum of its parts, and another if it has counted anything. */
+static int place_counters(struct target *target, addr_t at, struct device_layout *layout)
+{
+    int score = 0;
+    for (size_t i = 0; i < LENGTH(layout->counters); i++, at += sizeof(struct stat_array)) {
+        at += ska_is_table(target, at) ? SKA_TABLE_SIZE : 0;
+        layout->counters[i] = at;
+        struct stat_array stats;
+        if (target_read(target, at, &stats, sizeof stats) && stats.all.current <= stats.all.peak &&
+            stats.all.current == stats.small.current + stats.large.current &&
+            stats.all.allocated == stats.small.allocated + stats.large.allocated &&
+            stats.all.freed == stats.small.freed + stats.large.freed)
+            score += 1 + (stats.all.peak > 0);
+    }
+    return score;
+}
+
+/* They come soon after the mutex. The best place need not be perfect: a device that is paused in
+ * mid-update is still a device. */
 static addr_t find_counters(struct target *target, addr_t device, struct device_layout *layout)
 {
-    addr_t at = device + MUTEX_SIZE;
-    for (size_t i = 0; i < LENGTH(layout->counters); i++, at += sizeof(struct stat_array)) {
-        while (at < device + MAX_HEAD && ska_is_table(target, at))
-            at += SKA_TABLE_SIZE;
-        layout->counters[i] = at;
+    addr_t first = device + MUTEX_SIZE, best = first;
+    int best_score = -1;
+    for (addr_t at = first; at < first + MAX_BEFORE_COUNTERS; at += 8) {
+        int score = place_counters(target, at, layout);
+        best = score > best_score ? at : best;
+        best_score = score > best_score ? score : best_score;
     }
-    return at;
+    place_counters(target, best, layout);
+    return layout->counters[REQUESTED_BYTES] + sizeof(struct stat_array);
 }
 
 /* A BlockPool is a run of sets, and then the flag that says whether it is the small one. */

@@ -109,20 +109,28 @@ static void count_references_down(struct frees *frees, const node_list *suspects
         frees->counts[*node] = 0;
 }
 
-static void revive_permanent_cycles(struct frees *frees, const node_list *suspects)
+/* Returns whether any is a cycle only by an edge that is in doubt. */
+static bool revive_permanent_cycles(struct frees *frees, const node_list *suspects)
 {
     AUTO_FREE node_list left = {0}, pending = {0};
     vec_each (node, suspects)
         if (frees->fates[*node] == UNREACHABLE)
             vec_push(&left, *node);
     if (!left.count)
-        return;
+        return false;
     CLEANUP(components_free)
     struct components components =
         components_find(frees->paths->graph, &left, frees->cut, frees->counts);
-    vec_each (component, &components.list)
+    bool doubtful = false;
+    vec_each (component, &components.list) {
+        const uint32_t *members = &components.members.items[component->first];
+        for (uint32_t i = 0; component->permanent && i < component->count; i++)
+            each_edge (edge, frees->paths->graph, members[i])
+                doubtful |= edge->flags & EDGE_DOUBTFUL;
         if (component->permanent)
-            revive(frees, components.members.items[component->first], &pending);
+            revive(frees, members[0], &pending);
+    }
+    return doubtful;
 }
 
 struct freed frees_if_cut(struct frees *frees, const edge_list *edges)
@@ -133,7 +141,7 @@ struct freed frees_if_cut(struct frees *frees, const edge_list *edges)
     revive_held(frees, &suspects, false);
     struct freed freed = {.at_least = revive_held(frees, &suspects, true)};
     count_references_down(frees, &suspects);
-    revive_permanent_cycles(frees, &suspects);
+    freed.at_least |= revive_permanent_cycles(frees, &suspects);
 
     vec_each (index, &suspects) {
         const struct node *node = paths_node(paths, *index);

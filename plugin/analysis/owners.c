@@ -221,6 +221,14 @@ static void fill_row(struct builder *builder, const struct group *group, const e
     const struct edge *first = paths_edge(paths, paths->places[row->node].parent.edge);
     if (first->step == STEP_UNSEEN && paths_node(paths, row->node)->kind == NODE_BLOCK)
         row->path = NULL;
+    /* What only one of many items has is named by that item. */
+    if (group->matches.count == 1 && row->path && strstr(row->path, "[*]")) {
+        text_truncate(&builder->text, 0);
+        spell_path(paths, group->autograd ? paths->places[row->node].parent.from : row->node,
+                   &builder->text);
+        text_add(&builder->text, group->autograd ? WHOLE_GRAPH : "");
+        row->path = arena_string(builder->arena, text_string(&builder->text));
+    }
     if (group->autograd || depth == MAX_OWNER_DEPTH)
         return;
 
@@ -238,7 +246,7 @@ static void fill_row(struct builder *builder, const struct group *group, const e
         look_behind(builder, edge->to,
                     (struct match){.owned = match->owned,
                                    .before = spelling_after(builder, match),
-                                   .prefix = group->path},
+                                   .prefix = row->path},
                     &next);
     }
     add_children(builder, &next, cycles.count ? &cycles : above, depth + 1, row);

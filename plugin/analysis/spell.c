@@ -99,6 +99,10 @@ void spell_pass(const struct paths *paths, struct spelling *spelling, const stru
 {
     const struct node *target = paths_node(paths, edge->to);
     spelling->autograd_node = spell_is_autograd(paths, edge) ? target->type : NULL;
+    spelling->named_node =
+        !spelling->autograd_node && target->kind == NODE_AUTOGRAD && edge->step < STEP_UNSEEN
+            ? target->type
+            : NULL;
     spelling->in_namespace = edge->step == STEP_NAMESPACE ||
                              (edge->step >= STEP_MAIN && edge->step <= STEP_LIBRARY_MODULE);
     if (target->kind == NODE_FUNCTION)
@@ -117,7 +121,9 @@ void spell_step(const struct paths *paths, struct spelling *spelling, const stru
     switch (edge->step) {
     case STEP_HIDDEN:
     case STEP_NAMESPACE:
+        break;
     case STEP_SAVED:
+        add_arrow(text, spelling->named_node ? spelling->named_node : "", "");
         break;
     case STEP_ATTRIBUTE:
         add_attribute(text, edge->name);

@@ -13,6 +13,7 @@ enum { MAX_SPELT_STEPS = 256 };
 /* What the steps so far mean for the next. All zeros is the start of a path. */
 struct spelling {
     const char *autograd_node; /* the last one passed, which has yet to be written */
+    const char *named_node;    /* one that was just reached by a name of its own */
     const char *function;      /* the last one passed */
     bool in_namespace;
     bool in_key; /* this is the path of a key, inside the brackets of another */

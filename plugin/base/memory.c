@@ -1,9 +1,21 @@
 #include "base/memory.h"
 
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+/* Touching fresh memory a small page at a time would take a third of a large walk. */
+static void *with_huge_pages(void *memory, size_t size)
+{
+    enum { PAGE = 4096, HUGE_PAGE = 2 << 20 };
+    size_t skew = (uintptr_t)memory % PAGE;
+    if (size >= 2UL * HUGE_PAGE)
+        madvise((char *)memory - skew, size + skew, MADV_HUGEPAGE);
+    return memory;
+}
 
 static void *checked(void *memory)
 {
@@ -18,12 +30,12 @@ static void *checked(void *memory)
 
 void *allocate(size_t count, size_t size)
 {
-    return checked(calloc(count ? count : 1, size ? size : 1));
+    return with_huge_pages(checked(calloc(count ? count : 1, size ? size : 1)), count * size);
 }
 
 void *reallocate(void *items, size_t count, size_t size)
 {
-    return checked(reallocarray(items, count ? count : 1, size));
+    return with_huge_pages(checked(reallocarray(items, count ? count : 1, size)), count * size);
 }
 
 char *copy_string(const char *string)

@@ -88,7 +88,8 @@ static void add_edges(struct publisher *publisher, uint32_t from)
         struct edge edge = {
             publisher->place[link->to], link->step, link->flags, {.index = link->index}};
         entry_has_edge &= !!(link->flags & EDGE_SAME_ENTRY);
-        bool between_twins = edge.to == publisher->place[from] && link->step == STEP_HIDDEN;
+        bool between_twins = link->to != from && edge.to == publisher->place[from] &&
+                             (link->step == STEP_HIDDEN || link->step == STEP_ARROW);
         if (link->proof == PROOF_REJECTED || edge.to == NO_NODE || between_twins)
             continue;
         if (!entry_has_edge)

@@ -7,19 +7,23 @@
 
 /* Neighbours in a heap are usually wanted together, and a read costs about as much as copying
  * three pages, so the cache is filled a chunk at a time. */
-enum { CHUNK_PAGES = 8, CHUNK = CHUNK_PAGES * TARGET_PAGE, RECENT = 4096 };
+enum { CHUNK_PAGES = 4, CHUNK = CHUNK_PAGES * TARGET_PAGE, RECENT = 4096, MAX_SLAB = 16 << 20 };
 
 struct chunk {
-    addr_t start;
-    unsigned present; /* a bit for each page */
     uint8_t *bytes;
+    unsigned present; /* a bit for each page */
 };
 
 struct page_cache {
-    struct chunk *recent[RECENT];
+    struct recent_page {
+        addr_t number;
+        const uint8_t *bytes;
+    } recent[RECENT];
     struct map index; /* a chunk's start, plus one, to its place in `chunks` */
-    VEC(struct chunk *) chunks;
-    struct arena memory;
+    VEC(struct chunk) chunks;
+    VEC(uint8_t *) slabs;
+    uint8_t *room;
+    size_t room_left;
 };
 
 struct target *target_new(const struct source *source, void *state)
@@ -36,8 +40,10 @@ void target_forget(struct target *target)
 {
     struct page_cache *cache = target->cache;
     map_free(&cache->index);
-    free((void *)cache->chunks.items);
-    arena_free(&cache->memory);
+    free(cache->chunks.items);
+    vec_each (slab, &cache->slabs)
+        free(*slab);
+    free((void *)cache->slabs.items);
     memset(cache, 0, sizeof *cache);
 }
 
@@ -131,55 +137,59 @@ const struct mapping *target_mapping(const struct target *target, addr_t address
     return NULL;
 }
 
-static void fill(struct target *target, struct chunk *chunk)
+static struct chunk read_chunk(struct target *target, addr_t start)
 {
+    struct page_cache *cache = target->cache;
+    if (!cache->room_left) {
+        size_t so_far = CHUNK * (cache->chunks.count + 64);
+        cache->room_left = so_far < MAX_SLAB ? so_far : MAX_SLAB;
+        cache->room = reallocate(NULL, cache->room_left, 1);
+        vec_push(&cache->slabs, cache->room);
+    }
+    struct chunk chunk = {.bytes = cache->room};
+    cache->room += CHUNK;
+    cache->room_left -= CHUNK;
     for (size_t at = 0; at < CHUNK;) {
-        const struct mapping *mapping = target_mapping(target, chunk->start + at);
+        const struct mapping *mapping = target_mapping(target, start + at);
         size_t got = 0;
         if (mapping && mapping->readable) {
-            size_t end = mapping->end - chunk->start < CHUNK ? mapping->end - chunk->start : CHUNK;
-            got = target->source->read(target, chunk->start + at, chunk->bytes + at, end - at);
+            size_t end = mapping->end - start < CHUNK ? mapping->end - start : CHUNK;
+            got = target->source->read(target, start + at, chunk.bytes + at, end - at);
             target->bytes_read += got;
         }
         if (got < TARGET_PAGE)
             at += TARGET_PAGE;
         for (; got >= TARGET_PAGE; got -= TARGET_PAGE, at += TARGET_PAGE)
-            chunk->present |= 1U << at / TARGET_PAGE;
+            chunk.present |= 1U << at / TARGET_PAGE;
     }
+    return chunk;
 }
 
-static struct chunk *load(struct target *target, addr_t address)
+static const uint8_t *load_page(struct target *target, addr_t address)
 {
     struct page_cache *cache = target->cache;
     addr_t start = address - address % CHUNK;
     uint64_t place;
-    if (map_get(&cache->index, start + 1, &place))
-        return cache->chunks.items[place];
-
-    const struct mapping *mapping = target_mapping(target, address);
-    if (!mapping || !mapping->readable)
-        return NULL;
-    struct chunk *chunk = arena_allocate(&cache->memory, sizeof *chunk);
-    chunk->start = start;
-    chunk->bytes = arena_allocate(&cache->memory, CHUNK);
-    fill(target, chunk);
-    map_put(&cache->index, start + 1, cache->chunks.count);
-    vec_push(&cache->chunks, chunk);
-    return chunk;
+    if (!map_get(&cache->index, start + 1, &place)) {
+        const struct mapping *mapping = target_mapping(target, address);
+        if (!mapping || !mapping->readable)
+            return NULL;
+        map_put(&cache->index, start + 1, place = cache->chunks.count);
+        vec_push(&cache->chunks, read_chunk(target, start));
+    }
+    const struct chunk *chunk = &cache->chunks.items[place];
+    size_t page = address % CHUNK / TARGET_PAGE;
+    return chunk->present >> page & 1 ? chunk->bytes + page * TARGET_PAGE : NULL;
 }
 
 /* Our copy of `address`, good to the end of its page; NULL if there is none. */
 static inline const uint8_t *locate(struct target *target, addr_t address)
 {
-    struct chunk **recent = &target->cache->recent[address / CHUNK % RECENT];
-    struct chunk *chunk = *recent;
-    if (!chunk || chunk->start != address - address % CHUNK) {
-        if (address < TARGET_PAGE || !(chunk = load(target, address)))
-            return NULL;
-        *recent = chunk;
-    }
-    size_t offset = address % CHUNK;
-    return chunk->present >> offset / TARGET_PAGE & 1 ? chunk->bytes + offset : NULL;
+    addr_t number = address / TARGET_PAGE;
+    struct recent_page *recent = &target->cache->recent[number % RECENT];
+    if (recent->number != number)
+        *recent = (struct recent_page){number, load_page(target, address)};
+    return recent->bytes ? recent->bytes + address % TARGET_PAGE : NULL;
 }
 
 bool target_read(struct target *target, addr_t address, void *into, size_t size)

@@ -58,16 +58,21 @@ void link_object(struct reader *reader, addr_t object, struct link link)
         web_link(&reader->web, object_node(reader, object), link);
 }
 
-static void scan_word(struct reader *reader, addr_t at)
+static void scan_word(struct reader *reader, addr_t object, uint64_t offset)
 {
+    addr_t at = object + offset;
     struct link link = {.step = STEP_ARROW, .proof = PROOF_SCANNED};
     addr_t word = target_word(reader->target, at);
     if (!target_is_pointer(reader->target, word))
         return;
-    if (python_type_if_alive(reader->python, word))
+    if (python_type_if_alive(reader->python, word)) {
         link_object(reader, word, link);
-    else
-        link_counted_pointer(reader, at, link);
+        return;
+    }
+    /* Each class of autograd node has a Python type of its own, with just this pointer in it. */
+    if (offset == OBJECT_BODY && role_of(reader, word) == ROLE_AUTOGRAD_NODE)
+        link.proof = PROOF_COUNTED;
+    link_counted_pointer(reader, at, link);
 }
 
 static void link_fields(struct reader *reader, addr_t object, const struct python_type *type)
@@ -80,12 +85,12 @@ static void link_fields(struct reader *reader, addr_t object, const struct pytho
                                       .flags = field->roundabout ? EDGE_ROUNDABOUT : 0,
                                       .name = field->name});
         else
-            scan_word(reader, object + field->offset);
+            scan_word(reader, object, field->offset);
     }
     if (type->family == FAMILY_PLAIN && type->item_size && type->item_size % 8 == 0) {
         uint64_t bytes = target_word(reader->target, object + OBJECT_SIZE) * type->item_size;
         for (uint64_t at = 0; bytes <= MAX_SCANNED_ITEM_BYTES && at < bytes; at += 8)
-            scan_word(reader, object + type->basic_size + at);
+            scan_word(reader, object, type->basic_size + at);
     }
 }
 

@@ -12,6 +12,7 @@ enum {
     MAX_EDGES = 1 << 24,
     MAX_SEARCH = 1 << 20,
     MAX_SEARCHES = 16,
+    MAX_HOOK_MEMBER = 64,
 };
 
 bool link_hook(struct reader *reader, addr_t hook, struct link link)
@@ -21,13 +22,20 @@ bool link_hook(struct reader *reader, addr_t hook, struct link link)
         return false;
     if (!starts_with(class_name(reader, hook), "Py"))
         return true;
-    static const char *const saved[] = {"pack_hook", "unpack_hook", NULL};
-    for (size_t i = 0; i < (role == ROLE_HOOK ? 1 : LENGTH(saved)); i++) {
-        if (role == ROLE_SAVED_HOOKS) {
-            link.step = saved[i] ? STEP_ARROW : STEP_SAVED;
-            link.name = saved[i];
-        }
-        link_object(reader, target_word(reader->target, hook + 8 + 8 * i), link);
+    if (role == ROLE_HOOK) {
+        link_object(reader, target_word(reader->target, hook + 8), link);
+        return true;
+    }
+    /* Three members, each of which starts with its Python object: the last is what was packed. */
+    static const char *const names[] = {"pack_hook", "unpack_hook", NULL};
+    unsigned width = 8;
+    while (width < MAX_HOOK_MEMBER &&
+           !python_type_of(reader->python, target_word(reader->target, hook + 8 + width)))
+        width += 8;
+    for (size_t i = 0; width < MAX_HOOK_MEMBER && i < LENGTH(names); i++) {
+        link.step = names[i] ? STEP_ARROW : STEP_SAVED;
+        link.name = names[i];
+        link_object(reader, target_word(reader->target, hook + 8 + width * i), link);
     }
     return true;
 }

@@ -54,7 +54,7 @@ void link_workspaces(struct reader *reader)
     }
 }
 
-/* A ska map from a weight to a weak pointer to that same weight and its cast copy. */
+/* A ska map from a weight to its cast copy and a weak pointer to that same weight. */
 void link_autocast_cache(struct reader *reader)
 {
     struct target *target = reader->target;
@@ -66,9 +66,9 @@ void link_autocast_cache(struct reader *reader)
         if (!target_word(target, at) || !ska_elements(target, at, 24, &entries))
             continue;
         vec_each (entry, &entries)
-            if (target_word(target, *entry) == target_word(target, *entry + 8) &&
-                role_of(reader, target_word(target, *entry + 16)) == ROLE_TENSOR)
-                link_counted_pointer(reader, *entry + 16,
+            if (target_word(target, *entry) == target_word(target, *entry + 16) &&
+                role_of(reader, target_word(target, *entry + 8)) == ROLE_TENSOR)
+                link_counted_pointer(reader, *entry + 8,
                                      (struct link){.step = STEP_CACHE, .name = "<autocast cache>"});
     }
 }

@@ -138,6 +138,8 @@ unsigned link_counted_pointer(struct reader *reader, addr_t at, struct link link
                                              .type = role ? class_name(reader, object) : "",
                                              .kind = NODE_NATIVE,
                                              .reading = READ_NATIVE});
-    web_link(&reader->web, node, link);
+    /* One to itself is the weak pointer of enable_shared_from_this. */
+    if (node != reader->web.current)
+        web_link(&reader->web, node, link);
     return 16;
 }

@@ -182,7 +182,9 @@ void read_native(struct reader *reader, uint32_t node)
 
     web_begin(&reader->web, node, true);
     /* Where glibc's malloc gave no such object, it is static or part of another. */
-    if (!link_managed_tensor(reader, start, scan.link) && (size || !reader->glibc_malloc))
+    if (!link_managed_tensor(reader, start,
+                             (struct link){.step = STEP_ARROW, .proof = PROOF_SCANNED}) &&
+        (size || !reader->glibc_malloc))
         scan_memory(reader, start, size ? allocation + size : start + UNSIZED_OBJECT, scan);
     web_end(&reader->web);
 }
