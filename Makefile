@@ -16,7 +16,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/te
 UNIT_HELPERS := $(patsubst %,$(BUILD)/checked/%.o,\
     $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 
-.PHONY: all test unit-test integration-test lint format demo clean
+.PHONY: all test unit-test integration-test lint format python-layouts demo clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -52,15 +52,18 @@ $(BUILD)/unit/%: $(BUILD)/checked/tests/unit/%.c.o $(UNIT_HELPERS) $(CHECKED_OBJ
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZE) $^ $(LIBS) -lcmocka -o $@
 
+$(BUILD)/damage: $(BUILD)/checked/tests/fuzz/damage.c.o $(CHECKED_OBJECTS)
+	$(CC) $(SANITIZE) $^ $(LIBS) -o $@
+
 test:
 	scripts/setup test
-	$(MAKE) -j$$(nproc) all $(UNIT_TESTS)
+	$(MAKE) -j$$(nproc) all $(UNIT_TESTS) $(BUILD)/damage
 	$(MAKE) unit-test integration-test
 
 unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
-integration-test: all
+integration-test: all $(BUILD)/damage
 	"$(CACHE)/tools/bin/pytest" -n auto --dist loadgroup tests/integration $(PYTEST_FLAGS)
 
 lint:
@@ -71,11 +74,16 @@ lint:
 # Every C file, tests too, without linking.
 .PHONY: compile-all
 compile-all: $(ENGINE_OBJECTS) $(BUILD)/gpumem.so \
-    $(patsubst %,$(BUILD)/engine/%.o,$(wildcard tests/unit/*.c))
+    $(patsubst %,$(BUILD)/engine/%.o,$(wildcard tests/unit/*.c tests/fuzz/*.c))
 
 format:
 	scripts/setup lint
 	scripts/lint --fix
+
+python-layouts:
+	scripts/setup test
+	scripts/python_layouts/generate >$(BUILD)/layouts.c
+	mv $(BUILD)/layouts.c plugin/holders/python/layouts.c
 
 demo:
 	scripts/setup demo

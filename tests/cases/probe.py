@@ -20,13 +20,23 @@ def pause(owner=None, release=None, finding=None, request=None):
     release  a statement, as text so that it holds no reference, that drops that holder
     finding  the kind of finding that explains the case
     request  the allocation that fails, in bytes, where the case is an out-of-memory
+
+    If the line is "collect", it goes on to run the collector and print the bytes released in all.
     """
     segments = torch.cuda.memory_snapshot()
     truth = {"owner": owner, "finding": finding, "request": request, "segments": segments}
     print("TRUTH " + json.dumps(truth, default=str), flush=True)
     del segments, truth
-    sys.stdin.readline()
+    collect = sys.stdin.readline().strip() == "collect"
+    collects = gc.isenabled()
+    gc.disable()
     before = _allocated()
     if release:
         exec(release, vars(sys.modules["__main__"]), {"gc": gc, "sys": sys})
     print("RELEASED", before - _allocated(), flush=True)
+    if collect:
+        while gc.collect():
+            pass
+        print("COLLECTED", before - _allocated(), flush=True)
+    if collects:
+        gc.enable()

@@ -1,7 +1,10 @@
 """Fixtures. What is not installed fails the tests that need it: a skip would hide the gap."""
 
+import contextlib
+
 import pytest
 
+from holders_rig import Forks
 from rig import BUILDS, DEBUGGERS, NEWEST
 
 
@@ -26,3 +29,15 @@ def newest():
 def debugger(request):
     require(request.param.path)
     return request.param
+
+
+@pytest.fixture(scope="session")
+def forks(build):
+    with contextlib.closing(Forks(build)) as forks:
+        yield forks
+
+
+@pytest.fixture(scope="session")
+def newest_forks(newest):
+    with contextlib.closing(Forks(newest)) as forks:
+        yield forks

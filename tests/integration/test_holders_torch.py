@@ -1,0 +1,315 @@
+"""Each kind of C++ holder is named, and frees what gpumem says that it does."""
+
+import pytest
+
+from holders_rig import MIB, Holder, assert_nearly_all_owned, row_at
+from rig import BUILDS
+
+DROP = "globals().pop('x')"
+GRAPH = "x → <autograd graph>"
+
+TENSORS = [
+    Holder("view", "x = big()[:4]", "x", DROP),
+    Holder("view of a named tensor", "x = big(); y = [x[:4]]", "x", DROP, frees=False),
+    Holder("detached", "x = big().detach()", "x", DROP),
+    Holder(
+        "gradient",
+        "x = big(requires_grad=True); x.sum().backward()",
+        "x.grad",
+        "x.grad = None",
+        category="gradient",
+    ),
+    Holder(
+        "retained gradient",
+        "w = small(requires_grad=True); x = w.expand(3 << 20); x.retain_grad(); x.sum().backward()",
+        "x.grad",
+        "x.grad = None",
+        category="gradient",
+    ),
+    Holder(
+        "optimizer state",
+        """
+        model = nn.Module(); model.w = nn.Parameter(big()); model.w.grad = big()
+        x = torch.optim.Adam(model.parameters()); x.step()
+        """,
+        "x.state[model.w]['exp_avg']",
+        "x.state.clear()",
+        row="x.state",
+        category="optimizer",
+    ),
+    Holder(
+        "sparse",
+        """
+        x = torch.sparse_coo_tensor(torch.zeros(1, 1, dtype=torch.long, device="cuda"),
+                                    big()[None], (5, 3 << 20), check_invariants=False)
+        """,
+        "x → Tensor",
+        DROP,
+        row="x",
+    ),
+    Holder(
+        "DLPack capsule",
+        "x = torch.utils.dlpack.to_dlpack(big())",
+        "x → Tensor",
+        DROP,
+        row="x",
+    ),
+    Holder(
+        "tensor from DLPack",
+        "x = torch.from_dlpack(torch.utils.dlpack.to_dlpack(big()))",
+        "x → Tensor",
+        DROP,
+        row="x",
+    ),
+    Holder(
+        "Future",
+        "x = torch.futures.Future(); x.set_result([big()])",
+        "x → Future → ConcretePyObjectHolder → list[0]",
+        DROP,
+        row="x",
+    ),
+    Holder(
+        "autocast cache",
+        """
+        w = torch.empty(2048, 3072, device="cuda", requires_grad=True)
+        with torch.autocast("cuda"), torch.no_grad():
+            with torch.enable_grad():
+                nn.functional.linear(w[:1].detach(), w)
+            pause()
+        """,
+        "<autocast cache>",
+        "torch.clear_autocast_cache()",
+        category="workspace",
+    ),
+]
+
+AUTOGRAD = [
+    Holder(
+        "saved input",
+        "x = (big() * small(requires_grad=True)).sum()",
+        "x → MulBackward0",
+        "x.detach_()",
+        row=GRAPH,
+        category="activation",
+    ),
+    Holder(
+        "saved output",
+        "w = small(requires_grad=True); x = w.expand(3 << 20).exp().sum()",
+        "x → ExpBackward0",
+        "x.detach_()",
+        row=GRAPH,
+        category="activation",
+    ),
+    Holder(
+        "saved list",
+        "w = small(requires_grad=True); x = w[torch.zeros(3 << 19, dtype=int, device='cuda')][:1]"
+        ".clone()",
+        "x → IndexBackward0",
+        "x.detach_()",
+        row=GRAPH,
+        category="activation",
+    ),
+    Holder(
+        "node alone",
+        "x = [(big() * small(requires_grad=True)).sum().grad_fn]",
+        "x[0] → MulBackward0",
+        "x.clear()",
+        row="x[0]",
+        category="activation",
+    ),
+    Holder(
+        "graph that two tensors share",
+        "x = (big() * small(requires_grad=True)).sum(); y = x + 1",
+        "x → MulBackward0",
+        DROP,
+        row="x",
+        frees=False,
+        category="activation",
+    ),
+    Holder(
+        "in place on a view",
+        """
+        w = small(requires_grad=True)
+        y = torch.zeros(2, 3 << 20, device="cuda"); y[0].mul_(w); x = y.sum(); del y
+        """,
+        "x → MulBackward0",
+        "x.detach_()",
+        row=GRAPH,
+        category="activation",
+    ),
+    Holder(
+        "custom Function",
+        """
+        class Keep(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, a):
+                ctx.save_for_backward(small(), big())
+                return a.clone()
+        x = Keep.apply(small(requires_grad=True)) + 1
+        """,
+        "x → KeepBackward",
+        "x.detach_()",
+        row=GRAPH,
+        category="activation",
+    ),
+    Holder(
+        "attribute of a ctx",
+        """
+        class Keep(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, a):
+                ctx.cache = {'k': big()}
+                return a.clone()
+        x = Keep.apply(small(requires_grad=True))
+        """,
+        "x → KeepBackward.cache['k']",
+        DROP,
+        row="x",
+        category="activation",
+    ),
+    Holder(
+        "hook on a leaf",
+        "x = small(requires_grad=True); x.register_hook(functools.partial(max, big()))",
+        "x._backward_hooks[0].args[0]",
+        "x._backward_hooks.clear()",
+        row="x._backward_hooks[0]",
+    ),
+    Holder(
+        "hook on a node",
+        """
+        y = small(requires_grad=True) + 1
+        y.grad_fn.register_hook(functools.partial(max, big()))
+        x = y + 1; del y
+        """,
+        "x → AddBackward0 → hooks[0].args[0]",
+        "x.detach_()",
+        row=GRAPH,
+        category="activation",
+    ),
+    Holder(
+        "saved-tensor hooks",
+        """
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: [t], lambda box: box[0]):
+            x = (big() * small(requires_grad=True)).sum()
+        """,
+        "x → MulBackward0[0]",
+        "x.detach_()",
+        row=GRAPH,
+        category="activation",
+    ),
+    Holder(
+        "cycle through C++ that a variable holds",
+        "x = big(requires_grad=True); (x * x).sum().backward(create_graph=True)",
+        "x",
+        DROP,
+        frees=False,
+    ),
+    Holder(
+        "cycle through C++ that is cut",
+        "x = big(requires_grad=True); (x * x).sum().backward(create_graph=True)",
+        "x.grad",
+        "x.grad = None",
+        category="gradient",
+    ),
+    Holder(
+        "cycle through C++ that nothing holds",
+        """
+        def leak():
+            box = Box(); box.a = big(); box.out = small(requires_grad=True) + 1
+            box.out.grad_fn.register_hook(lambda *gradients: box)
+        leak()
+        """,
+        "<uncollectable garbage: Box>.a",
+        "pass",
+        row="<uncollectable garbage: Box>",
+        frees=False,
+        category="garbage",
+    ),
+]
+
+
+@pytest.mark.parametrize("holder", TENSORS + AUTOGRAD, ids=lambda holder: holder.name)
+def test_holder(forks, holder):
+    holder.check(forks)
+
+
+# PyTorch has no TorchScript from Python 3.15 on.
+@pytest.mark.parametrize(
+    "build", [b for b in BUILDS if b.python_version < (3, 15)], ids=lambda b: b.name, indirect=True
+)
+def test_script_module(forks):
+    Holder(
+        "ScriptModule",
+        """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.register_buffer('table', big())
+            def forward(self, a):
+                return a + self.table
+        x = [torch.jit.script(Net())]
+        """,
+        "x[0]._c → Object → Tensor",
+        "x.clear()",
+        row="x[0]",
+    ).check(forks)
+
+
+def test_backward_in_progress(forks):
+    source = """
+        w = small(requires_grad=True)
+        early = w.expand(3 << 20).sin()
+        late = early.exp()
+        late.register_hook(lambda gradient: pause())
+        loss = (early.cos() + late).sin().sum()
+        early = early.register_hook(lambda gradient: None)
+        del late
+        loss.backward()
+    """
+    with forks.job(Holder("", source, "", "pass").script()) as job:
+        blocks = job.ask_both_ways("blocks")["blocks"]
+    assert_nearly_all_owned(blocks)
+    assert "<lambda>().gradient" in [block["owner"] for block in blocks]
+
+
+def test_gradients_that_wait_their_turn(forks):
+    source = """
+        w = small(requires_grad=True)
+        shared = w.expand(3 << 20) + 1
+        first, second = shared.sum(), shared.sin()
+        first.register_hook(lambda gradient: pause())
+        loss = first + second.sum()
+        del shared, second
+        loss.backward()
+    """
+    with forks.job(Holder("", source, "", "pass").script()) as job:
+        blocks = job.ask("blocks", "--min", "12MiB")["blocks"]
+    assert [block["owner"].split(" → ")[0] for block in blocks] == ["<backward pass>"]
+
+
+def test_a_deep_graph_is_one_row(forks):
+    source = """
+        x = small(requires_grad=True)
+        for _ in range(50_000):
+            x = x.sin()
+    """
+    with forks.job(Holder("", source, "", "x.detach_()").script()) as job:
+        owners = job.ask("owners")["owners"]
+        (graph,) = row_at(owners, "x")["children"]
+        assert (graph["path"], graph["blocks"], graph["children"]) == (GRAPH, 50_000, [])
+        assert graph["frees"] == job.release()[1]
+
+
+def test_activations_are_credited_to_their_module(forks):
+    source = """
+        model = nn.Sequential(nn.Linear(8, 3072), nn.Sigmoid(), nn.Linear(3072, 8), nn.Tanh())
+        x = model.cuda()(torch.empty(1024, 8, device="cuda")).sum()
+    """
+    with forks.job(Holder("", source, "", "pass").script()) as job:
+        blocks = job.ask("blocks", "--category", "activation")["blocks"]
+        (device,) = job.ask("summary", "--device", "0")["devices"]
+    assert (blocks[0]["requested"], blocks[0]["shape"]) == (12 * MIB, [1024, 3072])
+    assert blocks[0]["module"] in ("model[0]", "model[2]")  # one made it, and both saved it
+    assert {block["module"] for block in blocks} == {"model[0]", "model[2]"}
+    assert sum(share["bytes"] for share in device["activations"]) == sum(b["size"] for b in blocks)
+    assert sum(device["categories"].values()) == device["allocated"]

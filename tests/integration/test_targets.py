@@ -1,0 +1,299 @@
+"""Reading a process or a core: the same answer from each, and the job none the worse."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from holders_rig import assert_equals_snapshot
+from rig import CASES, GPUMEM, Job, gpumem, gpumem_json, run
+
+COMMANDS = [("blocks", "--all"), ("owners",), ("summary",), ("where",)]
+
+
+def gcore(pid, path):
+    settings = ["-iex", "set auto-solib-add off", "-iex", "set debuginfod enabled off"]
+    run("gdb", "-nx", "-batch", *settings, "-p", pid, "-ex", f"gcore {path}")
+
+
+def states(pid):
+    tasks = Path(f"/proc/{pid}/task").glob("*/stat")
+    return {task.read_text().rpartition(") ")[2][0] for task in tasks}
+
+
+def test_a_core_from_gcore_answers_as_the_process_does(forks, tmp_path):
+    with forks.job(CASES / "hook_closure.py") as job:
+        live = [job.ask(*command) for command in COMMANDS]
+        gcore(job.pid, tmp_path / "core")
+        assert job.release()[0] > 0
+    assert [gpumem_json(*command, "--core", tmp_path / "core") for command in COMMANDS] == live
+
+
+def dump_by_kernel(job):
+    """Wherever this machine sends its cores."""
+    pattern = Path("/proc/sys/kernel/core_pattern").read_text().strip()
+    assert pattern[0] not in "|/", (
+        f"the kernel sends cores to {pattern}: run `sudo sysctl kernel.core_pattern=core`"
+    )
+    job.process.send_signal(signal.SIGABRT)
+    job.process.wait()
+    return max(job.folder.iterdir(), key=lambda path: path.stat().st_size)
+
+
+@pytest.fixture(scope="module")
+def crashed(newest, tmp_path_factory):
+    """A kernel's core of a job whose allocator library is a copy, and what it said when alive."""
+    library = next(newest.python.parents[1].glob("lib/*/site-packages/torch/lib/libc10_cuda.so"))
+    copy = Path(shutil.copy(library, tmp_path_factory.mktemp("lib")))
+    source = f"""
+        import ctypes, os, resource, runpy
+        resource.setrlimit(resource.RLIMIT_CORE, (resource.RLIM_INFINITY,) * 2)
+        ctypes.CDLL({str(library.with_name("libtorch_global_deps.so"))!r}, ctypes.RTLD_GLOBAL)
+        ctypes.CDLL({str(library.with_name("libc10.so"))!r})
+        ctypes.CDLL({str(copy)!r})
+        runpy.run_path({str(CASES / "loss_history.py")!r})
+    """
+    with Job(newest, source) as job:
+        job.live = [gpumem_json(*command, "--pid", job.pid) for command in COMMANDS]
+        job.core, job.library = dump_by_kernel(job), copy
+        yield job
+
+
+@pytest.mark.xdist_group("crashed")
+class TestKernelCore:
+    def test_it_answers_as_the_process_did(self, crashed):
+        answers = [gpumem_json(*command, "--core", crashed.core) for command in COMMANDS]
+        assert answers == crashed.live
+        assert_equals_snapshot(answers[0]["blocks"], crashed.truth["segments"])
+        assert "trainer.val_losses[*]" in gpumem("owners", "--core", crashed.core).stdout
+
+    @pytest.mark.parametrize("share", [0.00001, 0.001, 0.3, 0.9])
+    def test_one_cut_short_names_no_owner(self, crashed, tmp_path, share):
+        cut = tmp_path / "cut"
+        size = int(crashed.core.stat().st_size * share)
+        run("dd", f"if={crashed.core}", f"of={cut}", "bs=1M", f"count={size}B", "conv=sparse")
+        result = gpumem("blocks", "--core", cut, status=3)
+        assert "cut short" in result.stderr
+        assert "trainer" not in result.stdout
+
+    @pytest.mark.parametrize(("change", "message"), [(0, "is missing"), (1, "is another build")])
+    def test_a_library_that_has_changed_is_named(self, crashed, change, message):
+        original = crashed.library.read_bytes()
+        crashed.library.unlink()
+        if change:
+            build_id = original.index(b"GNU\0") + 4
+            crashed.library.write_bytes(
+                original[:build_id] + b"12345678" + original[build_id + 8 :]
+            )
+        try:
+            error = gpumem("blocks", "--core", crashed.core, status=3).stderr
+        finally:
+            crashed.library.write_bytes(original)
+        assert f"{crashed.library}, which {message}" in error
+
+
+BUSY = """
+    import os, signal, sys, threading, torch
+    from probe import pause
+
+    def churn():
+        while not done.is_set():
+            kept = [torch.empty(1 << n, device="cuda") for n in range(4, 22)]
+
+    def spawn():
+        while not done.is_set():
+            thread = threading.Thread(target=int)
+            thread.start()
+            thread.join()
+
+    done = threading.Event()
+    signal.signal(signal.SIGUSR1, lambda *_: os.write(1, b"SIGNALLED\\n"))
+    weights = torch.empty(1 << 24, device="cuda")
+    threads = [threading.Thread(target=work) for work in (churn, churn, churn, spawn)]
+    for thread in threads:
+        thread.start()
+    pause()
+    done.set()
+    for thread in threads:
+        thread.join()
+    print("FINISHED", flush=True)
+"""
+
+
+def test_a_busy_job_is_proved_every_time_and_finishes(newest):
+    with Job(newest, BUSY) as job:
+        for round in range(100):
+            options = ["--no-owners"] if round % 10 else []
+            largest = gpumem_json("blocks", *options, "--pid", job.pid)["blocks"][0]
+            assert (largest["size"], largest["owner"]) == (64 << 20, None if options else "weights")
+        job.release()
+        job.expect("FINISHED")
+
+
+def test_a_job_survives_gpumem_being_killed_while_it_holds_it(newest):
+    with Job(newest, BUSY) as job:
+        for _ in range(10):
+            command = [GPUMEM, "owners", "--pid", str(job.pid)]
+            env = os.environ | {"GPUMEM_FULL_WALK": "1"}
+            with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as reader:
+                status = Path(f"/proc/{job.pid}/status")
+                while f"TracerPid:\t{reader.pid}" not in status.read_text():
+                    assert reader.poll() is None
+                job.process.send_signal(signal.SIGUSR1)
+                reader.kill()
+            job.expect("SIGNALLED")
+        job.release()
+        job.expect("FINISHED")
+
+
+def test_a_stopped_job_stays_stopped(newest):
+    with Job(newest, CASES / "two_holders.py") as job:
+        job.process.send_signal(signal.SIGSTOP)
+        while states(job.pid) != {"T"}:
+            time.sleep(0.01)
+        assert len(gpumem_json("blocks", "--pid", job.pid)["blocks"]) == 10
+        time.sleep(0.2)
+        assert states(job.pid) == {"T"}
+        job.process.send_signal(signal.SIGCONT)
+        assert job.release() > 0
+
+
+def refusal(*arguments, status=3, **options):
+    """The message, once it is seen to be a cause and at most one next step."""
+    result = gpumem(*arguments, status=status, **options)
+    assert result.stdout == ""
+    assert result.stderr.startswith("gpumem: ")
+    assert len(result.stderr.splitlines()) <= 2
+    return result.stderr
+
+
+@pytest.mark.parametrize(
+    ("setup", "message"),
+    [
+        ("pass", "has not loaded PyTorch"),
+        ("import torch", "has not initialised CUDA"),
+        (
+            # All that tells a CPU build from a CUDA one is which libraries it has.
+            "import ctypes, glob, sys\n"
+            "ctypes.CDLL(*glob.glob(sys.prefix + '/lib/*.*[0-9]/site-packages/torch/lib/libc10.so'))",
+            "CPU build",
+        ),
+        (
+            "import os; os.environ['PYTORCH_CUDA_ALLOC_CONF'] = 'backend:cudaMallocAsync'\n"
+            "import torch; x = torch.empty(1, device='cuda')",
+            "uses CudaMallocAsyncAllocator",
+        ),
+    ],
+    ids=["no PyTorch", "no CUDA yet", "CPU build", "another backend"],
+)
+def test_a_job_with_nothing_to_read(newest, setup, message):
+    source = f"{setup}\nprint('READY', flush=True)\ninput()\nprint('FINISHED', flush=True)"
+    with Job(newest, source, wait=False) as job:
+        job.expect("READY")
+        assert message in refusal("blocks", "--pid", job.pid)
+        assert message in gpumem("doctor", "--pid", job.pid, status=3).stderr
+        job.send()
+        job.expect("FINISHED")
+
+
+def test_no_such_process():
+    with subprocess.Popen(["true"]) as ended:
+        os.waitid(os.P_PID, ended.pid, os.WEXITED | os.WNOWAIT)
+        assert "no running process" in refusal("blocks", "--pid", ended.pid)
+    assert "no running process" in refusal("blocks", "--pid", ended.pid)
+
+
+def test_no_permission():
+    """A process that is not dumpable may be read only with CAP_SYS_PTRACE."""
+    private = "import ctypes; ctypes.CDLL(None).prctl(4, 0); print(flush=True); input()"
+    drop = ["setpriv", "--bounding-set=-sys_ptrace"] if os.geteuid() == 0 else []
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", private], **pipes) as job:
+        job.stdout.readline()
+        error = run(*drop, GPUMEM, "blocks", "--pid", job.pid, status=3).stderr
+    assert "CAP_SYS_PTRACE" in error
+
+
+def test_a_process_that_a_debugger_has(newest):
+    with Job(newest, "print('READY', flush=True); input()", wait=False) as job:
+        job.expect("READY")
+        ask = f"shell '{GPUMEM}' blocks --pid {job.pid}"
+        result = run("gdb", "-nx", "-batch", "--readnever", "-p", job.pid, "-ex", ask)
+    assert "is already tracing it" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "No such file"),
+        (b"", "is empty"),
+        (b"epoch,loss\n", "is not a core file"),
+        (b"\x7fELF", "is not a core file"),
+        (b"\x28\xb5\x2f\xfd....", "zstd -d"),
+        (Path("/bin/true").read_bytes(), "is a program or library"),
+    ],
+    ids=["missing", "empty", "text", "a few bytes", "compressed", "program"],
+)
+def test_a_file_that_is_no_core(tmp_path, content, message):
+    if content is not None:
+        (tmp_path / "core").write_bytes(content)
+    assert message in refusal("blocks", "--core", tmp_path / "core")
+
+
+def test_a_core_that_is_no_file(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    assert "not a regular file" in refusal("blocks", "--core", tmp_path / "pipe")
+    assert "Is a directory" in refusal("blocks", "--core", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("blocks", "needs one target"),
+        ("blocks --pid 1 --core x", "needs one target"),
+        ("blocks --pid python", "as a process id"),
+        ("blocks --pid", "needs a value"),
+        ("blocks --pid 1 --min lots", "cannot read 'lots' as a size"),
+        ("blocks --pid 1 --top -1", "as a whole number"),
+        ("blocks --pid 1 --device cpu", "as a device"),
+        ("blocks --pid 1 --category weights", "Choose from parameter"),
+        ("blocks --pid 1 --no-owners --owner x", "Give only one"),
+        ("blocks --pid 1 --largest", "has no option --largest"),
+        ("blocks 1234", "takes only options"),
+        ("why --pid 1", "needs its ADDRESS|PATH"),
+        ("blox\x1b", "no command 'blox\\x1b'"),
+        ("break-growth 500MB", "only inside the debugger"),
+    ],
+)
+def test_a_wrong_call(words, message):
+    assert message in refusal(*words.split(), status=2)
+
+
+def test_a_pause_inside_the_allocator(newest, tmp_path):
+    """Between taking a new segment and handing out its block. The other device stays whole."""
+    source = """
+        import os
+        os.environ["NOGPU_DEVICES"] = "2"
+        import torch
+        from probe import pause
+        other = torch.empty(1 << 20, device="cuda:1")
+        first = torch.empty(1 << 20, device="cuda:0")
+        pause(release="second = torch.empty(1 << 24, device='cuda:0')")
+    """
+    with Job(newest, source) as job:
+        script = tmp_path / "stop.gdb"
+        script.write_text(
+            "sharedlibrary libc10_cuda\nbreak alloc_found_block\n"
+            f"shell echo > /proc/{job.pid}/fd/0\ncontinue\ngcore {tmp_path / 'core'}\n"
+        )
+        run("gdb", "-nx", "-batch", "-iex", "set auto-solib-add off", "-p", job.pid, "-x", script)
+        assert int(job.expect("RELEASED")) == -(64 << 20)
+    result = gpumem("blocks", "--core", tmp_path / "core", status=3)
+    assert "cuda:0 are left out" in result.stderr
+    assert "in the middle of an allocator update" in result.stderr
+    assert [line.split()[-1] for line in result.stdout.splitlines()] == ["OWNER", "other"]
