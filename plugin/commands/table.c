@@ -7,9 +7,17 @@ extern const struct command summary_command, blocks_command, owners_command, why
     gdb_command;
 
 const struct command *const commands[] = {
-    &summary_command, &blocks_command, &owners_command, &why_command,
-    &where_command,   &break_growth_command, &break_above_command, &break_oom_command,
-    &gdb_command, &doctor_command, NULL,
+    &summary_command,
+    &blocks_command,
+    &owners_command,
+    &why_command,
+    &where_command,
+    &break_growth_command,
+    &break_above_command,
+    &break_oom_command,
+    &gdb_command,
+    &doctor_command,
+    NULL,
 };
 
 const struct command *command_named(const char *name)
