@@ -1,0 +1,39 @@
+/* Writing Python's pickle, protocol 4, in the few opcodes that PyTorch's web viewer can read.
+ *
+ * A dict's keys and values are written in turn. */
+#ifndef GPUMEM_OUTPUT_PICKLE_H
+#define GPUMEM_OUTPUT_PICKLE_H
+
+#include "base/map.h"
+
+#include <stdio.h>
+
+struct pickle {
+    FILE *out;
+    uint32_t remembered;
+    struct map words;
+};
+
+struct pickle pickle_begin(FILE *out);
+void pickle_end(struct pickle *pickle);
+
+void pickle_number(struct pickle *pickle, uint64_t value);
+void pickle_boolean(struct pickle *pickle, bool value);
+/* Valid UTF-8. */
+void pickle_string(struct pickle *pickle, const char *value);
+/* The same for a string constant, which is stored only once. */
+void pickle_word(struct pickle *pickle, const char *constant);
+void pickle_pair(struct pickle *pickle, uint64_t first, uint64_t second);
+
+void pickle_open_dict(struct pickle *pickle);
+void pickle_close_dict(struct pickle *pickle);
+void pickle_open_list(struct pickle *pickle);
+/* To be called before each item of a list that may be long. */
+void pickle_item(struct pickle *pickle, size_t index);
+void pickle_close_list(struct pickle *pickle);
+
+/* A non-zero token for the value that was just written, with which to write it again. */
+uint32_t pickle_remember(struct pickle *pickle);
+void pickle_recall(struct pickle *pickle, uint32_t token);
+
+#endif
