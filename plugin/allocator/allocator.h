@@ -37,4 +37,11 @@ bool allocator_read_counters(struct target *target, const struct allocator *allo
 struct error *allocator_read(struct target *target, const struct allocator *allocator,
                              struct snapshot *snapshot);
 
+/* Gives the defaults where the settings cannot be found. */
+void allocator_read_settings(struct target *target, struct settings *settings);
+
+/* Adds the card's identity to a failure. For one that a thread is stopped at, with its stack at
+ * `stack`, also the card's capacity and free memory, if they can be found. */
+void allocator_read_card(struct target *target, addr_t stack, struct failure *failure);
+
 #endif

@@ -121,14 +121,22 @@ static void add_private_pool(struct target *target, addr_t entry, struct map *se
                              pool_list *pools)
 {
     addr_t at = target_word(target, entry + 16), end = at + MAX_PRIVATE_POOL;
-    if (!target_is_pointer(target, at) || !map_put(seen, at, 0))
+    uint64_t known;
+    if (!target_is_pointer(target, at))
         return;
+    /* Beside the table of all private pools is one of those that nothing uses any more. */
+    if (map_get(seen, at, &known)) {
+        pools->items[known].abandoned = pools->items[known + 1].abandoned = true;
+        return;
+    }
+    addr_t start = at;
     struct pool large = {.id = {target_word(target, entry), target_word(target, entry + 8)}};
     struct pool small = large;
     large.address = find_pool(target, &at, end, false);
     small.address = find_pool(target, &at, end, true);
     small.small = true;
     if (large.address && small.address) {
+        map_put(seen, start, pools->count);
         vec_push(pools, large);
         vec_push(pools, small);
     }

@@ -11,7 +11,7 @@
 struct pool {
     addr_t address; /* of a BlockPool, which starts with the set of its free blocks */
     uint64_t id[2];
-    bool small;
+    bool small, abandoned;
 };
 
 /* The parts of one DeviceCachingAllocator. */

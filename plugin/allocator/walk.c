@@ -88,6 +88,7 @@ static const char *start_segment(struct walk *walk, addr_t block)
                                                 .first_block = walk->snapshot->blocks.count,
                                                 .device = walk->device->index,
                                                 .small = pool->small,
+                                                .abandoned = pool->abandoned,
                                             });
         return NULL;
     }

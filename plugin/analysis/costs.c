@@ -58,17 +58,34 @@ static uint8_t *find_belonging(const struct graph *graph)
     return belonging;
 }
 
-static uint32_t cost_of_edge(const struct graph *graph, const uint8_t *belonging, uint32_t from,
-                             const struct edge *edge)
+/* Of two tensors that are otherwise as good, a block is shown as the one that fills it. */
+static bool is_partial_view(const struct snapshot *snapshot, const struct node *tensor,
+                            uint32_t storage)
 {
+    const struct graph *graph = &snapshot->graph;
+    each_edge (edge, graph, storage)
+        if (graph->nodes.items[edge->to].kind == NODE_BLOCK)
+            return graph->tensors.items[tensor->detail].bytes <
+                   snapshot->blocks.items[graph->nodes.items[edge->to].detail].requested;
+    return false;
+}
+
+static uint32_t cost_of_edge(const struct snapshot *snapshot, const uint8_t *belonging,
+                             uint32_t from, const struct edge *edge)
+{
+    const struct graph *graph = &snapshot->graph;
     const struct node *source = &graph->nodes.items[from], *target = &graph->nodes.items[edge->to];
     if (edge->flags & EDGE_REGISTERED)
         return 1;
     uint32_t cost = step_costs[edge->step];
+    if (source->kind == NODE_TENSOR && target->kind == NODE_STORAGE)
+        cost += is_partial_view(snapshot, source, edge->to);
     if ((edge->step == STEP_ATTRIBUTE || edge->step == STEP_STRING) && edge->name[0] == '_')
         cost += PRIVATE_NAME;
     if (belonging[edge->to] & REGISTERED &&
         (target->kind == NODE_TENSOR || source->kind == NODE_FRAME))
+        cost += ALIAS;
+    if (edge->step == STEP_FRAME && target->flags & NODE_IS_LIBRARY)
         cost += ALIAS;
     if (belonging[edge->to] & MODEL_STORAGE && !(belonging[from] & MODEL_TENSOR))
         cost += BORROWED;
@@ -86,7 +103,8 @@ void costs_assign(struct paths *paths)
     paths->costs = allocate(graph->edges.count, sizeof *paths->costs);
     for (uint32_t node = 0; node < graph->nodes.count; node++)
         each_edge (edge, graph, node)
-            paths->costs[edge - graph->edges.items] = cost_of_edge(graph, belonging, node, edge);
+            paths->costs[edge - graph->edges.items] =
+                cost_of_edge(paths->snapshot, belonging, node, edge);
 
     /* What a function was passed is better known by its caller's name for it. */
     uint64_t depth = 0, calls = 0;

@@ -181,6 +181,8 @@ static void measure(struct builder *builder, const struct group *group, struct o
 {
     const struct paths *paths = builder->paths;
     uint64_t most = 0;
+    uint32_t *nodes = arena_allocate(builder->arena, group->matches.count * sizeof *nodes);
+    row->nodes = nodes;
     vec_each (match, &group->matches) {
         uint32_t node = paths_edge(paths, match->edge)->to;
         const struct place *place = &paths->places[node];
@@ -191,6 +193,8 @@ static void measure(struct builder *builder, const struct group *group, struct o
             continue;
         row->bytes += place->bytes;
         row->blocks += place->blocks;
+        if (place->bytes)
+            nodes[row->node_count++] = node;
         if (place->bytes > most) {
             most = place->bytes;
             row->node = node;

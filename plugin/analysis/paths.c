@@ -124,7 +124,10 @@ static void inherit(struct paths *paths, uint32_t node)
     place->root = from == ROOT_NODE ? edge->step : parent->root;
     place->lineage = parent->lineage | (source->kind == NODE_AUTOGRAD ? VIA_AUTOGRAD : 0) |
                      (source->flags & NODE_IS_OPTIMIZER ? VIA_OPTIMIZER : 0) |
-                     (source->flags & NODE_IS_EXCEPTION ? VIA_EXCEPTION : 0) |
+                     (edge->step == STEP_KEY || edge->step == STEP_MEMBER ? VIA_KEY : 0) |
+                     (edge->step == STEP_FRAME ? VIA_FRAME : 0) |
+                     (source->kind == NODE_NATIVE ? VIA_NATIVE : 0) |
+                     (source->flags & NODE_IS_TRACEBACK ? VIA_TRACEBACK : 0) |
                      (edge->flags & EDGE_INFERRED ? VIA_INFERRED : 0) |
                      (edge->flags & EDGE_DOUBTFUL ? VIA_DOUBTFUL : 0);
 

@@ -22,7 +22,10 @@ enum lineage {
     VIA_OPTIMIZER = 1 << 1,
     VIA_INFERRED = 1 << 2,
     VIA_DOUBTFUL = 1 << 3,
-    VIA_EXCEPTION = 1 << 4,
+    VIA_KEY = 1 << 4,   /* a dict's key or a set's member */
+    VIA_FRAME = 1 << 5, /* one that is suspended or finished */
+    VIA_TRACEBACK = 1 << 6,
+    VIA_NATIVE = 1 << 7,
 };
 
 struct place {

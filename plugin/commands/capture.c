@@ -50,6 +50,23 @@ static bool has_proved_device(const struct snapshot *snapshot)
     return false;
 }
 
+/* `stop` is NULL unless a thread is stopped in the guard. */
+static void read_failure(struct python *python, const struct guard_stop *stop,
+                         struct snapshot *snapshot)
+{
+    struct failure *failure = &snapshot->failure;
+    if (stop && stop->out_of_memory)
+        *failure = (struct failure){FAILURE_NOW, stop->device,    stop->thread,
+                                    stop->size,  stop->allocated, .reserved = stop->reserved};
+    else if (!snapshot->no_names)
+        python_read_failure(python, failure);
+    if (failure->device < 0 || (size_t)failure->device >= snapshot->devices.count ||
+        !snapshot->devices.items[failure->device].proved)
+        *failure = (struct failure){0};
+    if (failure->moment)
+        allocator_read_card(python->target, stop ? stop->stack_pointer : 0, failure);
+}
+
 static struct error *read_python(struct target *target, unsigned parts, struct snapshot *snapshot)
 {
     CLEANUP(python_close) struct python python;
@@ -64,7 +81,10 @@ static struct error *read_python(struct target *target, unsigned parts, struct s
      */
     struct holders_options options = {.full_walk = getenv("GPUMEM_FULL_WALK")};
     struct guard_stop stop;
-    if (guard_current_stop(target, &stop) && !stop.out_of_memory) {
+    bool stopped = guard_current_stop(target, &stop);
+    read_failure(&python, stopped ? &stop : NULL, snapshot);
+    allocator_read_settings(target, &snapshot->settings);
+    if (stopped && !stop.out_of_memory) {
         options.being_allocated = stop.address;
         options.allocating_thread = stop.thread;
     }
@@ -88,6 +108,7 @@ static struct error *attempt(struct target *target, unsigned parts, bool last,
                              struct snapshot *snapshot)
 {
     snapshot->pid = target->pid;
+    snapshot->live = target->live;
     struct error *error = parts & CAPTURE_BLOCKS ? read_blocks(target, snapshot) : NULL;
     if (!(parts & CAPTURE_STACKS) || (!last && (may_pass(error) || may_pass(snapshot->incomplete))))
         return error;

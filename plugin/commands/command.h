@@ -29,6 +29,10 @@ struct command {
     struct error *(*run)(struct call *call);
 };
 
+extern const struct command summary_command, blocks_command, owners_command, why_command,
+    segments_command, report_command, export_command, explain_command, where_command,
+    doctor_command, break_growth_command, break_above_command, break_oom_command, gdb_command;
+
 /* In the order of the help; NULL ends it. */
 extern const struct command *const commands[];
 

@@ -9,6 +9,7 @@ bool guard_stop_at(struct target *target, addr_t stack_pointer, struct guard_sto
         frame.magic != GUARD_MAGIC)
         return false;
     *stop = (struct guard_stop){.thread = frame.thread,
+                                .stack_pointer = stack_pointer,
                                 .device = (uint8_t)(frame.device >> 8),
                                 .out_of_memory = frame.out_of_memory,
                                 .address = frame.address,

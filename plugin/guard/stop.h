@@ -9,6 +9,7 @@
 
 struct guard_stop {
     int thread; /* as the job's own gettid() gives it */
+    addr_t stack_pointer;
     int device;
     bool out_of_memory;
     addr_t address; /* of the new block, which has no tensor yet; 0 when out of memory */

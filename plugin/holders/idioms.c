@@ -71,6 +71,10 @@ static void respell_module(const struct idioms *idioms, uint32_t module, unsigne
         enum node_flag flag;
     } registries[] = {
         {"_modules", 0}, {"_parameters", NODE_IS_PARAMETER}, {"_buffers", NODE_IS_BUFFER}};
+    int64_t training;
+    addr_t flag = instance_attribute(idioms->python, node_at(idioms, module)->address, "training");
+    if (python_integer(idioms->python, flag, &training) && !training)
+        node_at(idioms, module)->flags |= NODE_IS_EVALUATING;
     for (size_t i = 0; i < LENGTH(registries); i++) {
         struct edge *registry = attribute(idioms, module, registries[i].name);
         if (!registry || node_at(idioms, registry->to)->kind != NODE_CONTAINER)

@@ -117,6 +117,8 @@ static void name_node(struct publisher *publisher, struct node *node)
             keep_string(publisher, target_word(python->target, code + python->layout.code.name));
         node->flags |= code_is_library(python, code) ? NODE_IS_LIBRARY : 0;
     } else {
+        if (node->kind == NODE_AUTOGRAD)
+            node->detail = sequence_number(publisher->reader, node->address);
         node->type = keep_name(publisher, node->type);
     }
 }

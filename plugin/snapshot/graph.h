@@ -34,8 +34,10 @@ enum node_flag {
     NODE_IS_PARAMETER = 1 << 4,
     NODE_IS_BUFFER = 1 << 5,
     NODE_IS_EXCEPTION = 1 << 6,
-    NODE_IS_FROZEN = 1 << 7,  /* by gc.freeze() */
-    NODE_IS_LIBRARY = 1 << 8, /* a frame of an installed package or the standard library */
+    NODE_IS_FROZEN = 1 << 7,     /* by gc.freeze() */
+    NODE_IS_LIBRARY = 1 << 8,    /* a frame of an installed package or the standard library */
+    NODE_IS_EVALUATING = 1 << 9, /* a Module after eval() */
+    NODE_IS_TRACEBACK = 1 << 10,
 };
 
 /* How a reference is spelt in a path. */
@@ -97,7 +99,8 @@ struct node {
     addr_t address; /* of its Python object, if it has one */
     const char *type;
     uint32_t first_edge, edge_count;
-    /* For NODE_BLOCK its place in the snapshot's blocks; for NODE_TENSOR in `tensors`. */
+    /* For NODE_BLOCK its place in the snapshot's blocks; for NODE_TENSOR in `tensors`. For
+     * NODE_AUTOGRAD its number in the order in which its thread made nodes. */
     uint32_t detail;
     uint16_t flags; /* enum node_flag */
     uint8_t kind;   /* enum node_kind */

@@ -26,6 +26,7 @@ struct segment {
     uint32_t first_block, block_count;
     int device;
     bool small, expandable;
+    bool abandoned; /* its private pool has no user left, so empty_cache() may release it */
 };
 
 /* The allocator's own counters. */
@@ -36,6 +37,32 @@ struct device {
     uint64_t retries, ooms;
     int locked_by; /* the thread that is inside this device's allocator, or 0 */
     bool proved;   /* if not, it has no segments or blocks here */
+};
+
+/* What PYTORCH_CUDA_ALLOC_CONF, or a call, has changed about how requests are served. */
+struct settings {
+    bool known; /* if not, the rest are the defaults */
+    uint64_t max_split_size, max_rounding, large_segment;
+    uint64_t divisions[16]; /* of each power of two from 1 MiB up; 0 for none */
+};
+
+enum failure_moment {
+    FAILURE_NONE,
+    FAILURE_NOW,     /* a thread is stopped at it, and nothing has unwound */
+    FAILURE_HANDLED, /* its exception is being handled */
+    FAILURE_PAST,    /* its exception was the last that nothing caught */
+};
+
+/* The latest out-of-memory, with the figures as they were then. From an exception's text they are
+ * rounded to three or four digits, and the request is that for a whole segment. */
+struct failure {
+    enum failure_moment moment;
+    int device, thread;
+    uint64_t request, allocated, reserved;
+    uint64_t capacity, free; /* capacity is 0 where they are not known */
+    uint64_t allowed;        /* by set_per_process_memory_fraction(); 0 where not known */
+    addr_t exception;
+    uint8_t uuid[16]; /* of the card; zeros where not known */
 };
 
 struct frame {
@@ -64,6 +91,9 @@ struct snapshot {
     VEC(struct thread) threads;
     struct graph graph; /* no nodes where holders were not read */
     bool collector_disabled;
+    struct settings settings; /* these two are read with the holders */
+    struct failure failure;
+    bool live; /* the job is running on this machine */
 
     const char *no_names;     /* why Python's objects could not be read, or NULL */
     struct error *incomplete; /* why a part is missing, or NULL: what is here is still proved */

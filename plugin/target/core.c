@@ -46,8 +46,9 @@ static const struct load *load_at(const struct core *core, addr_t address)
                              : NULL;
 }
 
-static size_t read_dumped(const struct core *core, addr_t address, void *into, size_t size)
+static size_t read_dumped(struct target *target, addr_t address, void *into, size_t size)
 {
+    const struct core *core = target->state;
     const struct load *load = load_at(core, address);
     if (!load || address - load->start >= load->dumped)
         return 0;
@@ -63,14 +64,12 @@ static size_t read_core(struct target *target, addr_t address, void *into, size_
     const struct load *load = load_at(core, address);
     /* A page that was dumped may differ from the file's, so the file never stands in for it. */
     if (load && address - load->start < load->dumped)
-        return read_dumped(core, address, into, size);
+        return read_dumped(target, address, into, size);
 
     struct core_file *file = core_files_at(&core->files, address);
-    if (!file)
-        return 0;
-    char header[TARGET_PAGE];
-    bool has_header = read_dumped(core, file->base, header, sizeof header) == sizeof header;
-    return core_files_read(target, file, has_header ? header : NULL, address, into, size);
+    if (file && !file->tried)
+        core_file_open(target, file, read_dumped);
+    return file ? core_file_read(file, address, into, size) : 0;
 }
 
 static void close_core(struct target *target)
@@ -199,14 +198,16 @@ static struct error *read_elf(struct target *target, const char *path, Elf *elf)
         return error_new(ERROR_TARGET, "%s is not from x86-64, the one CPU that gpumem reads.",
                          path);
 
-    uint64_t whole = read_headers(target, elf);
+    uint64_t whole = read_headers(target, elf),
+             table = header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr);
+    whole = table > whole ? table : whole;
     struct stat status;
     if (fstat(core->descriptor, &status) == 0 && (uint64_t)status.st_size < whole)
-        target->damage = arena_format(
-            &target->arena,
-            "The core is cut short, at %s of %s: raise `ulimit -c` or systemd's limits, and dump "
-            "the job again.",
-            size_text(status.st_size).text, size_text(whole).text);
+        target->damage = arena_format(&target->arena,
+                                      "The core is cut short, at %s of at least %s: raise `ulimit "
+                                      "-c` or systemd's limits, and dump "
+                                      "the job again.",
+                                      size_text(status.st_size).text, size_text(whole).text);
     if (!core->files.ranges.count)
         return error_new(ERROR_TARGET, "%s lacks its list of mapped files.\n%s", path,
                          target->damage ? target->damage : "It is damaged: dump the job again.");

@@ -54,21 +54,45 @@ struct core_file *core_files_at(const struct core_files *files, addr_t address)
                                : NULL;
 }
 
-/* The first page holds the program headers and, as linkers lay files out, the build id. Comparing
- * all of it also tells files apart that have no build id. */
-static bool is_same_file(int descriptor, const char *header)
+static bool has_bytes(int descriptor, uint64_t offset, const char *expected, size_t size)
 {
-    char page[TARGET_PAGE] = {0};
-    return pread(descriptor, page, sizeof page, 0) > 0 && memcmp(page, header, sizeof page) == 0;
+    char bytes[TARGET_PAGE] = {0};
+    return pread(descriptor, bytes, size, (off_t)offset) > 0 && memcmp(bytes, expected, size) == 0;
 }
 
-static void open_file(struct target *target, struct core_file *file, const char *header)
+/* Compares the first page, with the program headers, and the notes, with the build id: patchelf
+ * moves those to the end of a wheel's libraries. */
+static bool is_same_file(struct target *target, const struct core_file *file, int descriptor,
+                         const char *first_page, dumped_reader *read_dumped)
 {
+    Elf64_Ehdr header;
+    Elf64_Phdr segment;
+    memcpy(&header, first_page, sizeof header);
+    for (uint64_t i = 0, at = header.e_phoff;
+         i < header.e_phnum && at <= TARGET_PAGE - sizeof segment; i++, at += sizeof segment) {
+        char notes[TARGET_PAGE];
+        memcpy(&segment, first_page + at, sizeof segment);
+        addr_t address = segment.p_vaddr + (header.e_type == ET_DYN ? file->base : 0);
+        size_t size = segment.p_type == PT_NOTE && segment.p_filesz <= sizeof notes
+                          ? read_dumped(target, address, notes, segment.p_filesz)
+                          : 0;
+        if (size && !has_bytes(descriptor, segment.p_offset, notes, size))
+            return false;
+    }
+    return has_bytes(descriptor, 0, first_page, TARGET_PAGE);
+}
+
+void core_file_open(struct target *target, struct core_file *file, dumped_reader *read_dumped)
+{
+    char page[TARGET_PAGE];
+    const char *header =
+        read_dumped(target, file->base, page, sizeof page) == sizeof page ? page : NULL;
     file->tried = true;
     if (header && memcmp(header, ELFMAG, SELFMAG) != 0)
         return; /* a data file: nothing says that it is still the same */
     int descriptor = file_open_regular(file->path);
-    if (descriptor >= 0 && (!header || is_same_file(descriptor, header))) {
+    if (descriptor >= 0 &&
+        (!header || is_same_file(target, file, descriptor, header, read_dumped))) {
         file->descriptor = descriptor;
         return;
     }
@@ -79,11 +103,8 @@ static void open_file(struct target *target, struct core_file *file, const char 
             file->path, descriptor < 0 ? "is missing here" : "is another build here");
 }
 
-size_t core_files_read(struct target *target, struct core_file *file, const char *header,
-                       addr_t address, void *into, size_t size)
+size_t core_file_read(const struct core_file *file, addr_t address, void *into, size_t size)
 {
-    if (!file->tried)
-        open_file(target, file, header);
     if (file->descriptor < 0)
         return 0;
     size = size < file->end - address ? size : file->end - address;

@@ -142,3 +142,22 @@ addr_t module_symbol(struct target *target, const struct module *module, const c
     return module->gnu_hash ? look_up_gnu(target, module, name)
                             : look_up_sysv(target, module, name);
 }
+
+enum { MAX_STATIC_DATA = 1 << 28 };
+
+bool module_static_data(struct target *target, const char *library, addr_t *start, addr_t *end)
+{
+    struct module module;
+    *start = *end = 0;
+    if (!module_find(target, library, &module))
+        return false;
+    for (size_t i = 0; i < module.segment_count; i++) {
+        const Elf64_Phdr *segment = &module.segments[i];
+        if (segment->p_type == PT_LOAD && segment->p_memsz - segment->p_filesz > *end - *start &&
+            segment->p_memsz - segment->p_filesz < MAX_STATIC_DATA) {
+            *start = (module.bias + segment->p_vaddr + segment->p_filesz) & ~7UL;
+            *end = (module.bias + segment->p_vaddr + segment->p_memsz) & ~7UL;
+        }
+    }
+    return *start < *end;
+}

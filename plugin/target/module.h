@@ -31,6 +31,9 @@ bool module_contains(const struct module *module, addr_t address);
 /* The address of a symbol that the module defines and exports, or 0. */
 addr_t module_symbol(struct target *target, const struct module *module, const char *name);
 
+/* The range of the zero-initialised data of the library that module_find would give. */
+bool module_static_data(struct target *target, const char *library, addr_t *start, addr_t *end);
+
 /* The value of a dynamic tag such as DT_PLTRELSZ, or 0. */
 uint64_t module_tag(struct target *target, const struct module *module, int64_t tag);
 /* The same for a tag that is an address, such as DT_INIT, whether or not it is relocated yet. */

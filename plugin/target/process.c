@@ -81,6 +81,7 @@ static struct target *new_target(const struct source *source, int pid, int memor
     process->memory = memory;
     struct target *target = target_new(source, process);
     target->pid = pid;
+    target->live = true;
     target->name = arena_format(&target->arena, "process %d", pid);
     return target;
 }

@@ -42,12 +42,12 @@ static bool direct_bases(struct target *target, addr_t typeinfo, addr_t *bases, 
     return true;
 }
 
-/* The last of the length-prefixed names that a mangled name starts with. */
-static const char *plain_name(struct arena *arena, const char *mangled)
+/* The last of the length-prefixed names that a mangled name starts with, and what follows them. */
+static const char *plain_name(struct arena *arena, const char *mangled, const char **rest)
 {
     const char *at = mangled + (*mangled == 'N'), *name = mangled;
     at += starts_with(at, "St") ? 2 : 0;
-    size_t length = strlen(mangled);
+    size_t length = 0;
     while (isdigit((unsigned char)*at)) {
         char *start;
         size_t part = strtoul(at, &start, 10);
@@ -57,6 +57,7 @@ static const char *plain_name(struct arena *arena, const char *mangled)
         length = part;
         at = start + part;
     }
+    *rest = at;
     return arena_format(arena, "%.*s", (int)length, name);
 }
 
@@ -71,7 +72,10 @@ struct rtti_class *rtti_class_described(struct rtti *rtti, addr_t typeinfo)
 
     struct rtti_class *class = arena_allocate(&rtti->arena, sizeof *class);
     class->mangled = arena_string(&rtti->arena, name);
-    class->name = plain_name(&rtti->arena, name);
+    const char *rest;
+    class->name = plain_name(&rtti->arena, name, &rest);
+    class->argument =
+        *rest == 'I' ? plain_name(&rtti->arena, rest + 1 + strspn(rest + 1, "PK"), &rest) : "";
     for (size_t i = 0; i < count; i++)
         if (read_name(rtti->target, bases[i], name) &&
             direct_bases(rtti->target, bases[i], bases, &count))

@@ -8,7 +8,8 @@ enum { RTTI_MAX_BASES = 16 };
 
 struct rtti_class {
     const char *mangled;
-    const char *name; /* without namespaces or template arguments: "ReluBackward0" */
+    const char *name;     /* without namespaces or template arguments: "ReluBackward0" */
+    const char *argument; /* the same of its first template argument, or what that points to */
     const char *bases[RTTI_MAX_BASES]; /* mangled; direct and indirect */
     size_t base_count;
     unsigned tag; /* the user's own, 0 at first */

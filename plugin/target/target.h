@@ -45,6 +45,7 @@ struct target {
     const struct source *source;
     void *state;      /* the source's own */
     const char *name; /* for messages: "process 4121", "core file core.4121" */
+    bool live;        /* a process on this machine */
     int pid;          /* 0 where unknown */
     /* Why memory may be missing (a cut core, a library that is gone), and what to do; or NULL. */
     const char *damage;

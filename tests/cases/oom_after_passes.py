@@ -1,4 +1,4 @@
-"""A loop that runs on GPU 1 fails on GPU 0, with more than the request cached but split up."""
+"""A loop that runs on GPU 1 fails on GPU 0, with what it lacks cached but split up."""
 
 import os
 from itertools import pairwise

@@ -41,3 +41,19 @@ def forks(build):
 def newest_forks(newest):
     with contextlib.closing(Forks(newest)) as forks:
         yield forks
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-build", action="store_true", help="run per_torch tests on them all")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test marked per_torch runs on one build of each PyTorch release, not on each Python."""
+    chosen = {build.torch_version: build for build in BUILDS}.values()
+
+    def wanted(item):
+        build = item.callspec.params.get("build") if hasattr(item, "callspec") else None
+        return not (build and item.get_closest_marker("per_torch")) or build in chosen
+
+    if not config.getoption("--every-build"):
+        items[:] = filter(wanted, items)

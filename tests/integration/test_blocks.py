@@ -47,6 +47,7 @@ COUNTERS = {
 }
 
 
+@pytest.mark.per_torch
 @pytest.mark.parametrize(
     "settings", ["", "expandable_segments:True", "max_split_size_mb:24,roundup_power2_divisions:4"]
 )
@@ -68,6 +69,7 @@ def test_blocks_equal_the_snapshot(build, settings):
     assert states == {"allocated", "pending_free", "free"}
 
 
+@pytest.mark.per_torch
 def test_private_pools_and_failed_requests(forks):
     source = """
         import os
@@ -93,6 +95,7 @@ def test_private_pools_and_failed_requests(forks):
         assert job.ask("summary")["devices"][0]["ooms"] == 3
 
 
+@pytest.mark.per_torch
 def test_dtypes_and_shapes(forks):
     source = """
         import torch

@@ -1,11 +1,13 @@
-"""The jobs in tests/cases: exact blocks, the guilty holder, and what dropping it frees."""
+"""The jobs in tests/cases: exact blocks, the finding, the guilty holder, and what dropping it frees."""
 
 import re
 
 import pytest
 
-from holders_rig import all_rows, assert_equals_snapshot, assert_nearly_all_owned, row_at
+from holders_rig import assert_equals_snapshot, assert_nearly_all_owned, row_at
 from rig import CASES
+
+pytestmark = pytest.mark.per_torch
 
 # The row whose reference each case's release cuts.
 CUTS = {
@@ -43,6 +45,7 @@ def test_case(forks, case):
     with forks.job(CASES / f"{case}.py") as job:
         blocks = job.ask("blocks", "--all")["blocks"]
         owners = job.ask_both_ways("owners")["owners"]
+        findings = job.ask("explain")["findings"]
         truth = job.truth
         released, collected = job.release()
 
@@ -50,9 +53,10 @@ def test_case(forks, case):
     assert_nearly_all_owned(blocks)
     allocated = sum(block["size"] for block in blocks if block["state"] == "allocated")
     assert sum(row["bytes"] for row in owners) == allocated
+    assert [finding["kind"] for finding in findings[:1]] == [*filter(None, [truth["finding"]])]
     if truth["owner"]:
-        guilty = ".*".join(f"({word})" for word in truth["owner"])
-        assert any(re.search(guilty, row["path"]) for row in all_rows(owners))
+        assert re.search(".*".join(f"({word})" for word in truth["owner"]), findings[0]["owner"])
+        assert row_at(owners, findings[0]["owner"])
     if CUTS[case]:
         assert row_at(owners, CUTS[case])["frees"] == released == collected > 0
 

@@ -478,11 +478,13 @@ def test_holder(forks, holder):
 def test_a_holder_that_is_not_seen_makes_nothing_garbage(forks):
     source = """
         import ctypes
-        x = Box(); x.me = x; x.a = big()
-        ctypes.pythonapi.Py_IncRef(ctypes.c_void_p(id(x)))
-        del x
-        y = big()
-        ctypes.pythonapi.Py_IncRef(ctypes.c_void_p(id(y)))
+        def leak():
+            global y
+            x, y = Box(), big()
+            x.me, x.a = x, big()
+            for held in (x, y):
+                ctypes.pythonapi.Py_IncRef(ctypes.c_void_p(id(held)))
+        leak()
         raw = torch.cuda.caching_allocator_alloc(1 << 20)
     """
     with forks.job(Holder("", source, "", "globals().pop('y')").script()) as job:

@@ -5,6 +5,8 @@ import pytest
 from holders_rig import MIB, Holder, assert_nearly_all_owned, row_at
 from rig import BUILDS
 
+pytestmark = pytest.mark.per_torch
+
 DROP = "globals().pop('x')"
 GRAPH = "x → <autograd graph>"
 
@@ -244,10 +246,11 @@ def test_script_module(forks):
         class Net(nn.Module):
             def __init__(self):
                 super().__init__()
-                self.register_buffer('table', big())
+                self.register_buffer('table', small())
             def forward(self, a):
                 return a + self.table
         x = [torch.jit.script(Net())]
+        x[0].table = big()
         """,
         "x[0]._c → Object → Tensor",
         "x.clear()",

@@ -10,6 +10,8 @@ import pytest
 
 from holders_rig import all_rows, assert_nearly_all_owned
 
+pytestmark = pytest.mark.per_torch
+
 SEEDS = int(os.environ.get("GPUMEM_SEEDS", "3"))
 CUTS = 6
 STEP = re.compile(r"\.(a|b|c|grad|args|__self__)\b|\[([^\[\]]+)\]")

@@ -10,6 +10,8 @@ from holders_rig import (
 )
 from rig import BUILDS, Job, gpumem, gpumem_json
 
+pytestmark = pytest.mark.per_torch
+
 # The one that scripts/setup gives these libraries to.
 (BUILD,) = (build for build in BUILDS if build.name == "torch-2.10.0-py3.13")
 
@@ -23,10 +25,11 @@ GPT2 = """
 """
 
 
-def read(job):
+def read(job, *findings):
     blocks = gpumem_json("blocks", "--all", "--pid", job.pid)["blocks"]
     assert_equals_snapshot(blocks, job.truth["segments"])
     assert_nearly_all_owned(blocks)
+    assert [f["kind"] for f in gpumem_json("explain", "--pid", job.pid)["findings"]] == [*findings]
     return {block["owner"]: block["category"] for block in blocks}
 
 
@@ -109,12 +112,12 @@ def test_lightning_with_torchmetrics():
         task = Task()
         trainer = lightning.Trainer(accelerator="gpu", devices=1, max_epochs=1, logger=False,
                                     enable_checkpointing=False, enable_progress_bar=False)
-        trainer.fit(task, torch.utils.data.DataLoader(torch.zeros(512, 256), batch_size=64))
+        trainer.fit(task, torch.utils.data.DataLoader(torch.zeros(2048, 256), batch_size=256))
     """
     with Job(BUILD, source) as job:
-        assert read(job)["task.net.weight"] == "parameter"
+        assert read(job, "container", "container")["task.net.weight"] == "parameter"
         owners = gpumem_json("owners", "--pid", job.pid)["owners"]
-        assert row_at(owners, "task.seen.preds[*]")["frees"] == job.release() == 6 << 20
+        assert row_at(owners, "task.seen.preds[*]")["frees"] == job.release() == 24 << 20
 
 
 def test_ipython():
@@ -128,12 +131,11 @@ def test_ipython():
             "def fail():\\n    lost = torch.empty(1 << 22, device='cuda')\\n    1 / 0\\nfail()",
             "probe.pause()",
         ]
-        shell = InteractiveShell.instance()
         for cell in cells:
-            shell.run_cell(cell, store_history=True)
+            InteractiveShell.instance().run_cell(cell, store_history=True)
     """
     with Job(BUILD, source, env={"IPYTHONDIR": "ipython"}) as job:
-        output, lost = read(job).keys() - {None}
+        output, lost = read(job, "traceback").keys() - {None}
         if not output.startswith("Out"):
             output, lost = lost, output
         why = gpumem_json("why", "Out[3]", "--pid", job.pid)
@@ -161,6 +163,7 @@ def test_ddp_over_gloo(forks, as_views):
     with forks.job(source) as job:
         blocks = job.ask("blocks")["blocks"]
         assert_nearly_all_owned(blocks)
+        assert job.ask("explain")["findings"] == []
         owners = job.ask("owners")["owners"]
         collected = job.release()[1]
     if as_views:

@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 
 from holders_rig import assert_equals_snapshot
-from rig import CASES, GPUMEM, Job, gpumem, gpumem_json, run
+from rig import BUILDS, CASES, GPUMEM, ROOT, Job, gpumem, gpumem_json, run
+
+pytestmark = pytest.mark.per_torch
 
 COMMANDS = [("blocks", "--all"), ("owners",), ("summary",), ("where",)]
 
@@ -34,6 +36,10 @@ def test_a_core_from_gcore_answers_as_the_process_does(forks, tmp_path):
     assert [gpumem_json(*command, "--core", tmp_path / "core") for command in COMMANDS] == live
 
 
+def allocator_library(build):
+    return next(build.python.parents[1].glob("lib/*/site-packages/torch/lib/libc10_cuda.so"))
+
+
 def dump_by_kernel(job):
     """Wherever this machine sends its cores."""
     pattern = Path("/proc/sys/kernel/core_pattern").read_text().strip()
@@ -48,7 +54,7 @@ def dump_by_kernel(job):
 @pytest.fixture(scope="module")
 def crashed(newest, tmp_path_factory):
     """A kernel's core of a job whose allocator library is a copy, and what it said when alive."""
-    library = next(newest.python.parents[1].glob("lib/*/site-packages/torch/lib/libc10_cuda.so"))
+    library = allocator_library(newest)
     copy = Path(shutil.copy(library, tmp_path_factory.mktemp("lib")))
     source = f"""
         import ctypes, os, resource, runpy
@@ -72,6 +78,10 @@ class TestKernelCore:
         assert_equals_snapshot(answers[0]["blocks"], crashed.truth["segments"])
         assert "trainer.val_losses[*]" in gpumem("owners", "--core", crashed.core).stdout
 
+    def test_no_damage_to_it_crashes_the_readers(self, crashed):
+        rounds = os.environ.get("GPUMEM_DAMAGE_ROUNDS", "16")
+        assert int(run(ROOT / "build" / "damage", crashed.core, 0, rounds, timeout=None).stdout) > 0
+
     @pytest.mark.parametrize("share", [0.00001, 0.001, 0.3, 0.9])
     def test_one_cut_short_names_no_owner(self, crashed, tmp_path, share):
         cut = tmp_path / "cut"
@@ -86,10 +96,7 @@ class TestKernelCore:
         original = crashed.library.read_bytes()
         crashed.library.unlink()
         if change:
-            build_id = original.index(b"GNU\0") + 4
-            crashed.library.write_bytes(
-                original[:build_id] + b"12345678" + original[build_id + 8 :]
-            )
+            shutil.copy(allocator_library(BUILDS[0]), crashed.library)
         try:
             error = gpumem("blocks", "--core", crashed.core, status=3).stderr
         finally:
@@ -111,8 +118,16 @@ BUSY = """
             thread.start()
             thread.join()
 
+    def report_signals():
+        while os.read(signals, 1):
+            os.write(1, b"SIGNALLED\\n")
+
     done = threading.Event()
-    signal.signal(signal.SIGUSR1, lambda *_: os.write(1, b"SIGNALLED\\n"))
+    signals, wakeup = os.pipe2(0)
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)  # whichever thread takes the signal
+    signal.signal(signal.SIGUSR1, lambda *_: None)
+    threading.Thread(target=report_signals, daemon=True).start()
     weights = torch.empty(1 << 24, device="cuda")
     threads = [threading.Thread(target=work) for work in (churn, churn, churn, spawn)]
     for thread in threads:
@@ -146,7 +161,7 @@ def test_a_job_survives_gpumem_being_killed_while_it_holds_it(newest):
                     assert reader.poll() is None
                 job.process.send_signal(signal.SIGUSR1)
                 reader.kill()
-            job.expect("SIGNALLED")
+            job.expect("SIGNALLED", timeout=30)
         job.release()
         job.expect("FINISHED")
 
@@ -283,7 +298,7 @@ def test_a_pause_inside_the_allocator(newest, tmp_path):
         from probe import pause
         other = torch.empty(1 << 20, device="cuda:1")
         first = torch.empty(1 << 20, device="cuda:0")
-        pause(release="second = torch.empty(1 << 24, device='cuda:0')")
+        pause(release="globals().update(second=torch.empty(1 << 24, device='cuda:0'))")
     """
     with Job(newest, source) as job:
         script = tmp_path / "stop.gdb"

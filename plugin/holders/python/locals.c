@@ -43,6 +43,11 @@ static void link_slots(struct reader *reader, addr_t frame, bool innermost)
             link = (struct link){.step = STEP_ATTRIBUTE,
                                  .label_in_target = true,
                                  .object = code_variable_name(python, code, i)};
+        /* The slots in use are together, so past a freed object there are only stale ones. */
+        addr_t object =
+            link.proof == PROOF_OPERAND ? frame_reference(python, slots + 8 * i, NULL) : 0;
+        if (object && !python_reference_count(python, object))
+            break;
         link_slot(reader, slots + 8 * i, link);
     }
 }

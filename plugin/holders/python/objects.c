@@ -46,6 +46,7 @@ uint32_t object_node(struct reader *reader, addr_t object)
                        .flags = (type->traits & TRAIT_MODULE ? NODE_IS_MODULE : 0) |
                                 (type->traits & TRAIT_OPTIMIZER ? NODE_IS_OPTIMIZER : 0) |
                                 (type->traits & TRAIT_PARAMETER ? NODE_IS_PARAMETER : 0) |
+                                (type->family == FAMILY_TRACEBACK ? NODE_IS_TRACEBACK : 0) |
                                 (type->family == FAMILY_EXCEPTION ? NODE_IS_EXCEPTION : 0),
                        .kind = kind_of(type),
                        .reading = READ_PYTHON,

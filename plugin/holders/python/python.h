@@ -45,4 +45,8 @@ int python_thread_id(struct python *python, addr_t thread);
 /* Adds each thread, with its stack, to the snapshot. */
 void python_read_stacks(struct python *python, struct snapshot *snapshot);
 
+/* Finds the latest out-of-memory among the exceptions that are being handled, or else in the last
+ * that nothing caught. Leaves `failure` as it is if there is none. */
+void python_read_failure(struct python *python, struct failure *failure);
+
 #endif

@@ -105,6 +105,10 @@ void link_module_roots(struct reader *reader)
         python_add_string(python, e.key, &name);
         bool library = !python_add_string(python, dict_get(python, dict, "__file__"), &file) ||
                        python_is_library(python, text_string(&file));
+        /* sys.last_value is the user's own exception, and runpy calls a script <run_path>. */
+        library &= !python_string_is(python, e.key, "sys");
+        if (!library && starts_with(text_string(&name), "<"))
+            text_truncate(&name, 0);
         link_namespace(reader, dict, library ? STEP_LIBRARY_MODULE : STEP_USER_MODULE,
                        arena_string(&python->arena, text_string(&name)));
     }

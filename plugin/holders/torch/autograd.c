@@ -80,6 +80,11 @@ static addr_t first_member(const struct reader *reader, addr_t node)
     return node + 8 + node_pointer_size(reader);
 }
 
+uint32_t sequence_number(struct reader *reader, addr_t node)
+{
+    return target_u32(reader->target, first_member(reader, node));
+}
+
 static bool is_input_metadata(struct target *target, addr_t at)
 {
     enum { INLINE_ROOM = 2, MAX_INPUTS = 1 << 14 };

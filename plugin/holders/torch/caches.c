@@ -4,25 +4,6 @@
 
 #include "target/module.h"
 
-enum { MAX_STATIC_DATA = 1 << 28 };
-
-bool find_static_data(struct reader *reader, const char *library, addr_t *start, addr_t *end)
-{
-    struct module module;
-    *start = *end = 0;
-    if (!module_find(reader->target, library, &module))
-        return false;
-    for (size_t i = 0; i < module.segment_count; i++) {
-        const Elf64_Phdr *segment = &module.segments[i];
-        if (segment->p_type == PT_LOAD && segment->p_memsz - segment->p_filesz > *end - *start &&
-            segment->p_memsz - segment->p_filesz < MAX_STATIC_DATA) {
-            *start = (module.bias + segment->p_vaddr + segment->p_filesz) & ~7UL;
-            *end = (module.bias + segment->p_vaddr + segment->p_memsz) & ~7UL;
-        }
-    }
-    return *start < *end;
-}
-
 /* A std::map from a cuBLAS handle and a stream to the workspace's DataPtr. */
 static bool link_workspace_map(struct reader *reader, addr_t map)
 {
@@ -42,7 +23,7 @@ void link_workspaces(struct reader *reader)
     /* The maps of cuBLAS and cuBLASLt are declared together, near the end of some 13 MiB. */
     enum { NEIGHBOURHOOD = 4096 };
     addr_t start, end;
-    if (!find_static_data(reader, "libtorch_cuda.so", &start, &end))
+    if (!module_static_data(reader->target, "libtorch_cuda.so", &start, &end))
         return;
     CLEANUP(map_free) struct map seen = {0};
     for (addr_t at = end - 8; at >= start; at -= 8) {
@@ -59,7 +40,7 @@ void link_autocast_cache(struct reader *reader)
 {
     struct target *target = reader->target;
     addr_t start, end;
-    if (!find_static_data(reader, "libtorch_cpu.so", &start, &end))
+    if (!module_static_data(reader->target, "libtorch_cpu.so", &start, &end))
         return;
     for (addr_t at = start; at < end; at += 8) {
         AUTO_FREE address_list entries = {0};

@@ -5,6 +5,7 @@
 #include "holders/torch/torch.h"
 
 #include "base/text.h"
+#include "target/module.h"
 
 #include <string.h>
 
@@ -45,7 +46,7 @@ static bool runs_backward(struct reader *reader, const struct native_thread *thr
 static void scan_engine(struct reader *reader, const char *name)
 {
     addr_t start, end;
-    if (!find_static_data(reader, "libtorch_python.so", &start, &end))
+    if (!module_static_data(reader->target, "libtorch_python.so", &start, &end))
         return;
     for (addr_t at = start; at < end; at += 8)
         if (class_is(reader, at, "PythonEngine"))

@@ -96,6 +96,9 @@ uint32_t counted_node(struct reader *reader, addr_t object)
     addr_t counter = object;
     struct web_node node = {.address = object, .type = class_name(reader, object)};
     if (role == ROLE_AUTOGRAD_NODE) {
+        /* A custom Function written in C++ is a CppNode<ItsClass>. */
+        if (class_is(reader, object, "CppNode"))
+            node.type = rtti_class_of(&reader->rtti, object)->argument;
         node.kind = NODE_AUTOGRAD;
         node.reading = READ_AUTOGRAD;
         /* A shared node knows its own control block, from enable_shared_from_this. */
@@ -133,11 +136,12 @@ unsigned link_counted_pointer(struct reader *reader, addr_t at, struct link link
         return 0;
     uint32_t node = web_find(&reader->web, control);
     if (!node)
-        node = add_counted(reader, control,
-                           (struct web_node){.address = control,
-                                             .type = role ? class_name(reader, object) : "",
-                                             .kind = NODE_NATIVE,
-                                             .reading = READ_NATIVE});
+        node =
+            add_counted(reader, control,
+                        (struct web_node){.address = control,
+                                          .type = rtti_class_of(&reader->rtti, control)->argument,
+                                          .kind = NODE_NATIVE,
+                                          .reading = READ_NATIVE});
     /* One to itself is the weak pointer of enable_shared_from_this. */
     if (node != reader->web.current)
         web_link(&reader->web, node, link);

@@ -65,6 +65,7 @@ void read_shapes(struct reader *reader, struct graph *graph);
 
 /* For READ_AUTOGRAD. */
 void read_autograd_node(struct reader *reader, uint32_t node);
+uint32_t sequence_number(struct reader *reader, addr_t node);
 /* Links what a whole SavedVariable at `at` holds, and returns its size; 0 if there is none. */
 unsigned link_saved_variable(struct reader *reader, addr_t at, addr_t end, enum proof proof);
 /* The Python objects of a hook, if that is what `hook` is. */
@@ -95,8 +96,6 @@ void add_orphans(struct reader *reader);
 
 /* caches.c and calls.c: roots */
 
-/* The range of a library's zero-initialised data. */
-bool find_static_data(struct reader *reader, const char *library, addr_t *start, addr_t *end);
 void link_workspaces(struct reader *reader);
 void link_autocast_cache(struct reader *reader);
 /* What C++ calls that have not returned are using: a backward pass, or an operator that is

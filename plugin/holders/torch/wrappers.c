@@ -87,14 +87,16 @@ static void link_pybind(struct reader *reader, addr_t wrapper)
 {
     enum { VALUE = 16, HOLDER = 24, STATUS = 48, SIMPLE_AND_HELD = 2 | 4 };
     struct target *target = reader->target;
-    struct link link = {.step = STEP_HIDDEN, .flags = EDGE_OPAQUE, .proof = PROOF_SCANNED};
+    struct link link = {.step = STEP_HIDDEN, .flags = EDGE_OPAQUE};
     addr_t value = target_word(target, wrapper + VALUE);
     if ((target_u8(target, wrapper + STATUS) & SIMPLE_AND_HELD) != SIMPLE_AND_HELD)
         return;
     /* A unique_ptr leaves the holder's second word as it was allocated: zero. */
-    if (!link_counted_pointer(reader, wrapper + HOLDER, link) &&
-        target_word(target, wrapper + HOLDER) == value)
-        web_link(&reader->web, owned_node(reader, value), link);
+    if (link_counted_pointer(reader, wrapper + HOLDER, link) ||
+        target_word(target, wrapper + HOLDER) != value)
+        return;
+    link.proof = PROOF_SCANNED; /* its deleter may be one that does nothing */
+    web_link(&reader->web, owned_node(reader, value), link);
 }
 
 static void link_capsule(struct reader *reader, addr_t capsule)

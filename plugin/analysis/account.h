@@ -1,0 +1,22 @@
+/* Where all of the card was when a request failed. */
+#ifndef GPUMEM_ANALYSIS_ACCOUNT_H
+#define GPUMEM_ANALYSIS_ACCOUNT_H
+
+#include "analysis/cache.h"
+
+struct account {
+    uint64_t needed; /* from the card: a whole segment */
+    uint64_t cached; /* reserved but not allocated */
+    bool has_card;   /* if not, `outside` is a lower bound of 0 and `room` unknown */
+    uint64_t outside;
+    uint64_t room;       /* what the allocator could still have had: free, within any limit on it */
+    bool limited;        /* the card had the memory, but the process may not take it */
+    bool default_stream; /* `fit` takes the request to be from there */
+    /* The cache as it is now, which is as it was only while nothing has unwound. */
+    struct fit fit;
+};
+
+/* The snapshot must have a failure. */
+struct account account_for_failure(const struct snapshot *snapshot);
+
+#endif

@@ -1,0 +1,162 @@
+/* gpumem explain: what is wrong and what to change, and what would become of a request. */
+#include "base/size.h"
+#include "commands/capture.h"
+#include "output/explanation.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct question {
+    struct request
+        request;    /* its size is 0 where none was asked about, and its device -1 for any */
+    unsigned fatal; /* a bit for each kind of finding that --fail-on names */
+};
+
+static int likeliest_device(const struct snapshot *snapshot)
+{
+    const struct device *fullest = snapshot->devices.items;
+    vec_each (device, &snapshot->devices)
+        fullest = device->reserved > fullest->reserved ? device : fullest;
+    return snapshot->failure.moment ? snapshot->failure.device : fullest->index;
+}
+
+static void answer_request(const struct snapshot *snapshot, struct question *question)
+{
+    const struct failure *failure = &snapshot->failure;
+    struct request *request = &question->request;
+    if (request->device < 0)
+        request->device = likeliest_device(snapshot);
+    request->fit = cache_fit(snapshot, request->device, request->stream, request->size);
+    request->outlook = request->fit.block ? OUTLOOK_CACHED : OUTLOOK_NEW_SEGMENT;
+    if (failure->moment <= FAILURE_NOW || failure->device != request->device)
+        return;
+    /* The exception's figure is for the segment, and is rounded. */
+    bool as_large = request->fit.segment >= failure->request - failure->request / 200 &&
+                    request->size > failure->request / 2;
+    request->outlook = as_large ? OUTLOOK_FAILS : OUTLOOK_UNKNOWN;
+}
+
+static void keep_device(struct verdict *verdict, int device)
+{
+    size_t kept = 0;
+    vec_each (finding, &verdict->findings)
+        if (device < 0 || finding->device == device)
+            verdict->findings.items[kept++] = *finding;
+    verdict->findings.count = kept;
+}
+
+static struct error *print(struct call *call, const struct snapshot *snapshot, void *context)
+{
+    struct question *question = context;
+    struct error *error = capture_check_device(snapshot, question->request.device);
+    if (error || !snapshot->graph.nodes.count)
+        return error;
+    CLEANUP(usage_free) struct usage usage;
+    usage_init(&usage, snapshot);
+    CLEANUP(owners_free) struct owners owners;
+    owners_init(&owners, &usage.paths);
+    CLEANUP(verdict_free) struct verdict verdict;
+    verdict_init(&verdict, &usage, &owners);
+    keep_device(&verdict, question->request.device);
+    CLEANUP(neighbours_free) struct neighbours neighbours;
+    neighbours_find(snapshot, &neighbours);
+
+    struct explanation explanation = {snapshot, &verdict, &neighbours, .request = NULL};
+    if (question->request.size) {
+        answer_request(snapshot, question);
+        explanation.request =
+            snapshot->devices.items[question->request.device].proved ? &question->request : NULL;
+    }
+    vec_each (block, &snapshot->blocks)
+        if (block->node != NO_NODE && usage_of(&usage, block).category == CATEGORY_UNKNOWN)
+            explanation.unknown += block->size;
+    (call_option(call, "--json") ? explanation_print_json : explanation_print)(call->out,
+                                                                               &explanation);
+    call_set_variable(call, "gpumem_count", verdict.findings.count);
+    call_set_variable(call, "gpumem_bytes",
+                      verdict.findings.count ? verdict.findings.items->bytes : 0);
+
+    vec_each (finding, &verdict.findings)
+        if (question->fatal >> finding->kind & 1)
+            return error_new(ERROR_CHECK, "the check fails on a finding of kind %s.",
+                             finding_kind_name(finding->kind));
+    return NULL;
+}
+
+static struct error *parse_kinds(const char *given, unsigned *kinds)
+{
+    AUTO_FREE char *copy = copy_string(given);
+    char *rest = copy;
+    for (char *word; (word = strsep(&rest, ","));) {
+        word += strspn(word, " ");
+        CLEANUP(text_free) struct text names = {0};
+        unsigned named = strcmp(word, "any") == 0 ? ~(1U << FINDING_CACHE_NOT_LEAK) : 0;
+        for (enum finding_kind kind = 0; kind < FINDING_KIND_COUNT; kind++) {
+            named |= (unsigned)(strcmp(word, finding_kind_name(kind)) == 0) << kind;
+            text_format(&names, ", %s", finding_kind_name(kind));
+        }
+        if (!named)
+            return error_new(ERROR_USAGE, "there is no kind of finding '%s'.\nChoose from any%s.",
+                             word, text_string(&names));
+        *kinds |= named;
+    }
+    return NULL;
+}
+
+static struct error *parse_request(const struct call *call, struct request *request)
+{
+    const char *stream = call_option(call, "--stream");
+    char *end = "";
+    if (stream)
+        request->stream = strtoull(stream, &end, 0);
+    if (*end || end == stream)
+        return error_new(ERROR_USAGE,
+                         "cannot read '%s' as a stream.\nGive stream.cuda_stream, or one from "
+                         "`gpumem blocks --json`.",
+                         stream);
+    if (!call->operand)
+        return stream
+                   ? error_new(
+                         ERROR_USAGE,
+                         "--stream needs a SIZE to ask about.\nWrite `explain 500MB --stream %s`.",
+                         stream)
+                   : NULL;
+    struct error *error = size_parse(call->operand, &request->size);
+    return error || request->size
+               ? error
+               : error_new(ERROR_USAGE,
+                           "a request for 0 bytes takes no memory.\nGive a larger size.");
+}
+
+static struct error *run(struct call *call)
+{
+    struct question question = {.request.device = -1};
+    struct error *error = call_device(call, &question.request.device);
+    vec_each (option, &call->options)
+        if (!error && strcmp(option->spec->name, "--fail-on") == 0)
+            error = parse_kinds(option->value, &question.fatal);
+    if (error || (error = parse_request(call, &question.request)))
+        return error;
+    return capture_and_print(call, CAPTURE_HOLDERS, print, &question);
+}
+
+const struct command explain_command = {
+    .name = "explain",
+    .operand = "[SIZE]",
+    .summary = "Say what is wrong and what to change, or why a request would fail",
+    .details =
+        "At an out-of-memory it accounts for the whole card. With SIZE it also says whether\n"
+        "the cache would serve a request of that size, and if not, why not.",
+    .options =
+        (const struct option_spec[]){
+            {"--device", "N",
+             "Only this device (default for SIZE: the one that failed, or the fullest)"},
+            {"--stream", "HANDLE",
+             "The stream that would ask for SIZE (default: the default stream)"},
+            {"--fail-on", "KIND", "Exit with 1 on such a finding; a list with commas, or any"},
+            {0},
+        },
+    .place = ANYWHERE,
+    .reads_target = true,
+    .run = run,
+};

@@ -1,0 +1,222 @@
+#include "output/explanation.h"
+
+#include "base/size.h"
+#include "output/json.h"
+#include "output/table.h"
+
+#include <inttypes.h>
+
+static void add_obstacles(struct table *table, const char *indent, const struct fit *fit)
+{
+    for (enum obstacle obstacle = 0; obstacle < OBSTACLE_COUNT; obstacle++) {
+        if (!fit->unusable[obstacle])
+            continue;
+        const char *largest = obstacle == OBSTACLE_SPLIT
+                                  ? arena_format(&table->arena, " (the largest is %s)",
+                                                 size_text(fit->largest_piece).text)
+                                  : "";
+        table_row(table, " ", size_text(fit->unusable[obstacle]).text,
+                  arena_format(&table->arena, "%s%s%s", indent, obstacle_text(obstacle), largest));
+    }
+}
+
+static void print_failure(FILE *out, const struct explanation *explanation)
+{
+    const struct snapshot *snapshot = explanation->snapshot;
+    const struct failure *failure = &snapshot->failure;
+    struct account account = account_for_failure(snapshot);
+    bool now = failure->moment == FAILURE_NOW;
+    const struct frame *site = now ? snapshot_site(snapshot, failure->thread) : NULL;
+    fprintf(out, "cuda:%d %s out of memory, asking for %s", failure->device,
+            now ? "has run" : "ran", size_text(failure->request).text);
+    if (site)
+        fprintf(out, " at %s:%d", base_name(site->file), site->line);
+    fputs(now ? ".\n" : ". By the exception's own, rounded figures:\n", out);
+
+    CLEANUP(table_free) struct table table = {.alignment = "lrl"};
+    table_row(&table, " ", size_text(failure->allocated).text, "allocated");
+    table_row(&table, " ", size_text(account.cached).text, "cached, but of no use to this request");
+    if (now)
+        add_obstacles(&table, "  ", &account.fit);
+    if (account.has_card)
+        table_row(&table, " ", size_text(account.outside).text,
+                  "outside the allocator: CUDA itself, libraries, other processes");
+    vec_each (other, &explanation->neighbours->list)
+        table_row(&table, " ", size_text(other->bytes).text,
+                  arena_format(&table.arena, "  process %d (%s), as nvidia-smi has it now",
+                               other->pid, other->name));
+    if (account.has_card) {
+        table_row(&table, " ", size_text(failure->free).text,
+                  account.limited ? "free, but beyond this process's limit" : "free");
+        table_row(&table, " ", size_text(failure->capacity).text, "on the card");
+    }
+    table_print(&table, out);
+    if (now && account.fit.unusable[OBSTACLE_OTHER_STREAM])
+        fprintf(out, "This takes the request to be from %s stream.\n",
+                account.default_stream ? "the default" : "a side");
+    fputs(account.has_card
+              ? "\n"
+              : "The card's size and free memory were not found: the exception will have them.\n\n",
+          out);
+}
+
+static void print_request(FILE *out, const struct explanation *explanation)
+{
+    const struct request *request = explanation->request;
+    const struct fit *fit = &request->fit;
+    fprintf(out, "A request for %s on cuda:%d, stream %#" PRIx64 ", ",
+            size_text(request->size).text, request->device, request->stream);
+    if (request->outlook == OUTLOOK_CACHED)
+        fprintf(out, "would be served from the cache: a free block of %s fits it.\n",
+                size_text(fit->block->size).text);
+    else if (request->outlook == OUTLOOK_UNKNOWN)
+        fputs("cannot be judged: unwinding has freed what the failed step held.\nStop at the "
+              "failure with `gpumem break-oom`, and ask there.\n",
+              out);
+    else if (request->outlook == OUTLOOK_FAILS)
+        fprintf(out, "fails in this step, as the one for %s did.\n",
+                size_text(explanation->snapshot->failure.request).text);
+    else
+        fprintf(out, "would not be served from the cache. It needs %s%s from the card.\n",
+                cache_is_expandable(explanation->snapshot, request->device) ? "up to " : "",
+                size_text(fit->segment).text);
+    CLEANUP(table_free) struct table table = {.alignment = "lrl"};
+    if (request->outlook == OUTLOOK_NEW_SEGMENT)
+        add_obstacles(&table, "is cached, but ", fit);
+    table_print(&table, out);
+    if (!explanation->snapshot->settings.known)
+        fputs("The allocator's settings were not found, so this takes them to be the defaults.\n",
+              out);
+    fputc('\n', out);
+}
+
+static void print_remedy(FILE *out, const char *call, uint64_t bytes, const char *what)
+{
+    if (bytes)
+        fprintf(out, "%s would free %s of %s.\n", call, size_text(bytes).text, what);
+    else
+        fprintf(out, "%s would free nothing.\n", call);
+}
+
+void explanation_print(FILE *out, const struct explanation *explanation)
+{
+    const struct verdict *verdict = explanation->verdict;
+    const struct snapshot *snapshot = explanation->snapshot;
+    if (explanation->request)
+        print_request(out, explanation);
+    if (snapshot->failure.moment)
+        print_failure(out, explanation);
+    int number = 0;
+    vec_each (finding, &verdict->findings) {
+        int indent = fprintf(out, "%d. ", ++number);
+        if (snapshot->devices.count > 1)
+            fprintf(out, "cuda:%d: ", finding->device);
+        fprintf(out, "%s [%s]\n%*s%s\n%*s%s\n\n", finding->problem,
+                finding_kind_name(finding->kind), indent, "", finding->evidence, indent, "",
+                finding->advice);
+    }
+    if (explanation->unknown)
+        fprintf(out,
+                "%s has no known owner, and was not judged: `gpumem blocks --category unknown` "
+                "lists it.\n",
+                size_text(explanation->unknown).text);
+    if (!number)
+        fputs(explanation->unknown || snapshot->incomplete ? "Nothing is wrong with the rest.\n"
+                                                           : "Nothing is wrong.\n",
+              out);
+    print_remedy(out, "gc.collect()", verdict->collect_frees, "tensors");
+    print_remedy(out, "empty_cache()", verdict->empty_cache_frees,
+                 snapshot->failure.moment
+                     ? "cache, but would not have helped: PyTorch tried it before it failed"
+                     : "cache, which helps only other processes");
+}
+
+static void json_obstacles(struct json *json, const struct fit *fit)
+{
+    if (!fit) {
+        json_null(json, "unusable");
+        return;
+    }
+    json_open_object(json, "unusable");
+    for (enum obstacle obstacle = 0; obstacle < OBSTACLE_COUNT; obstacle++)
+        json_number(json, obstacle_key(obstacle), fit->unusable[obstacle]);
+    json_close_object(json);
+}
+
+static void json_failure(struct json *json, const struct explanation *explanation)
+{
+    static const char *const moments[] = {NULL, "stopped", "handled", "last"};
+    const struct failure *failure = &explanation->snapshot->failure;
+    struct account account = account_for_failure(explanation->snapshot);
+    json_open_object(json, "oom");
+    json_string(json, "moment", moments[failure->moment]);
+    json_number(json, "device", failure->device);
+    json_number(json, "request", failure->request);
+    json_number(json, "allocated", failure->allocated);
+    json_number(json, "cached", account.cached);
+    json_obstacles(json, failure->moment == FAILURE_NOW ? &account.fit : NULL);
+    json_number_if(json, "outside", account.has_card, account.outside);
+    json_number_if(json, "free", account.has_card, failure->free);
+    json_number_if(json, "capacity", account.has_card, failure->capacity);
+    json_number_if(json, "allowed", failure->allowed, failure->allowed);
+    if (explanation->neighbours->known) {
+        json_open_list(json, "processes");
+        vec_each (other, &explanation->neighbours->list) {
+            json_open_object(json, NULL);
+            json_number(json, "pid", other->pid);
+            json_string(json, "name", other->name);
+            json_number(json, "bytes", other->bytes);
+            json_close_object(json);
+        }
+        json_close_list(json);
+    } else {
+        json_null(json, "processes");
+    }
+    json_close_object(json);
+}
+
+static void json_request(struct json *json, const struct request *request)
+{
+    json_open_object(json, "request");
+    json_number(json, "size", request->size);
+    json_number(json, "rounded", request->fit.rounded);
+    json_number(json, "device", request->device);
+    json_address(json, "stream", request->stream);
+    if (request->outlook == OUTLOOK_UNKNOWN)
+        json_null(json, "from_cache");
+    else
+        json_boolean(json, "from_cache", request->outlook == OUTLOOK_CACHED);
+    json_number_if(json, "segment", request->outlook != OUTLOOK_CACHED, request->fit.segment);
+    json_obstacles(json, request->outlook == OUTLOOK_NEW_SEGMENT ? &request->fit : NULL);
+    json_close_object(json);
+}
+
+void explanation_print_json(FILE *out, const struct explanation *explanation)
+{
+    struct json json = json_begin(out);
+    json_open_list(&json, "findings");
+    vec_each (finding, &explanation->verdict->findings) {
+        json_open_object(&json, NULL);
+        json_string(&json, "kind", finding_kind_name(finding->kind));
+        json_number(&json, "device", finding->device);
+        json_number(&json, "bytes", finding->bytes);
+        json_string(&json, "owner", finding->owner);
+        json_string(&json, "problem", finding->problem);
+        json_string(&json, "evidence", finding->evidence);
+        json_string(&json, "advice", finding->advice);
+        json_close_object(&json);
+    }
+    json_close_list(&json);
+    json_number(&json, "unknown", explanation->unknown);
+    json_number(&json, "empty_cache_frees", explanation->verdict->empty_cache_frees);
+    json_number(&json, "collect_frees", explanation->verdict->collect_frees);
+    if (explanation->snapshot->failure.moment)
+        json_failure(&json, explanation);
+    else
+        json_null(&json, "oom");
+    if (explanation->request)
+        json_request(&json, explanation->request);
+    else
+        json_null(&json, "request");
+    json_end(&json);
+}

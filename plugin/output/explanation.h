@@ -1,0 +1,38 @@
+/* What `explain` prints. */
+#ifndef GPUMEM_OUTPUT_EXPLANATION_H
+#define GPUMEM_OUTPUT_EXPLANATION_H
+
+#include "analysis/account.h"
+#include "analysis/verdict.h"
+#include "commands/neighbours.h"
+
+#include <stdio.h>
+
+enum outlook {
+    OUTLOOK_CACHED,      /* a cached block serves it */
+    OUTLOOK_NEW_SEGMENT, /* it takes a segment from the card, which may or may not have room */
+    OUTLOOK_FAILS,       /* one no larger has just failed */
+    OUTLOOK_UNKNOWN,     /* a failure has unwound, so the cache is no longer what the step had */
+};
+
+/* The question of `explain SIZE`, and its answer. */
+struct request {
+    uint64_t size;
+    int device;
+    addr_t stream;
+    struct fit fit;
+    enum outlook outlook;
+};
+
+struct explanation {
+    const struct snapshot *snapshot;
+    const struct verdict *verdict;
+    const struct neighbours *neighbours;
+    const struct request *request; /* or NULL */
+    uint64_t unknown;              /* allocated bytes with no owner, which no rule can judge */
+};
+
+void explanation_print(FILE *out, const struct explanation *explanation);
+void explanation_print_json(FILE *out, const struct explanation *explanation);
+
+#endif

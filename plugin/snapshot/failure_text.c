@@ -1,0 +1,72 @@
+#include "snapshot/failure_text.h"
+
+#include "base/size.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A number and a unit. */
+static bool size_at(const char *at, uint64_t *bytes)
+{
+    size_t length = strspn(at, "0123456789.");
+    if (!length || at[length] != ' ')
+        return false;
+    for (length++; isalpha((unsigned char)at[length]);)
+        length++;
+    CLEANUP(text_free) struct text words = {0};
+    text_add_bytes(&words, at, length);
+    struct error *error = size_parse(words.bytes, bytes);
+    bool read = !error;
+    error_free(error);
+    return read;
+}
+
+static bool size_after(const char *message, const char *words, uint64_t *bytes)
+{
+    const char *at = strstr(message, words);
+    return at && size_at(at + strlen(words), bytes);
+}
+
+static bool size_before(const char *message, const char *words, uint64_t *bytes)
+{
+    const char *at = strstr(message, words);
+    if (!at)
+        return false;
+    while (at > message && isalpha((unsigned char)at[-1]))
+        at--;
+    at -= at > message;
+    while (at > message && (isdigit((unsigned char)at[-1]) || at[-1] == '.'))
+        at--;
+    return size_at(at, bytes);
+}
+
+bool failure_from_text(const char *message, struct failure *failure)
+{
+    message = strstr(message, "CUDA out of memory. ");
+    const char *device = message ? strstr(message, "GPU ") : NULL;
+    struct failure read = *failure;
+    if (!device || !isdigit((unsigned char)device[4]) ||
+        !size_after(message, "Tried to allocate ", &read.request))
+        return false;
+    long index = strtol(device + 4, NULL, 10);
+    read.device = index <= INT8_MAX ? (int)index : -1;
+    size_before(message, " allowed;", &read.allowed);
+
+    uint64_t unallocated;
+    if ((size_after(message, "total capacity of ", &read.capacity) ||
+         size_after(message, "total capacty of ", &read.capacity)) &&
+        size_before(message, " is free", &read.free) &&
+        size_before(message, " is allocated by PyTorch", &read.allocated) &&
+        size_before(message, " is reserved by PyTorch but unallocated", &unallocated))
+        read.reserved = read.allocated + unallocated;
+    else if (!size_before(message, " total capacity;", &read.capacity) ||
+             !size_before(message, " free;", &read.free) ||
+             !size_before(message, " already allocated;", &read.allocated) ||
+             !size_before(message, " reserved in total", &read.reserved) ||
+             read.reserved < read.allocated)
+        return false;
+    *failure = read;
+    return true;
+}
