@@ -48,6 +48,10 @@ $(BUILD)/checked/%.o: %
 	@mkdir -p $(@D)
 	$(COMPILE) -O1 $(SANITIZE) -c $< -o $@
 
+# The compiler does not list what the assembler includes.
+$(foreach kind,engine checked,$(BUILD)/$(kind)/plugin/output/page/files.S.o): \
+    $(wildcard $(addprefix plugin/output/page/*.,html css js))
+
 $(BUILD)/unit/%: $(BUILD)/checked/tests/unit/%.c.o $(UNIT_HELPERS) $(CHECKED_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZE) $^ $(LIBS) -lcmocka -o $@
@@ -92,9 +96,10 @@ demo:
 
 .PHONY: bench
 bench:
-	scripts/setup demo
+	scripts/setup demo browser
 	$(MAKE) -j$$(nproc) all
 	PYTHONPATH=tests/integration python3 tests/bench/debugger.py
+	PYTHONPATH=tests/integration python3 tests/bench/report.py
 
 clean:
 	rm -rf $(BUILD) gpumem.gdb

@@ -2,19 +2,19 @@
 
 #include <string.h>
 
-extern const struct command summary_command, blocks_command, owners_command, why_command,
-    where_command, doctor_command, break_growth_command, break_above_command, break_oom_command,
-    gdb_command;
-
 const struct command *const commands[] = {
     &summary_command,
     &blocks_command,
     &owners_command,
     &why_command,
+    &segments_command,
+    &explain_command,
     &where_command,
     &break_growth_command,
     &break_above_command,
     &break_oom_command,
+    &report_command,
+    &export_command,
     &gdb_command,
     &doctor_command,
     NULL,

@@ -1,0 +1,17 @@
+/* The report: one HTML page that needs no other file and no network.
+ *
+ * Text from the target is in it only as JSON, which the page's script turns into text nodes. Its
+ * Content-Security-Policy would stop any other script, and any request. */
+#ifndef GPUMEM_OUTPUT_PAGE_PAGE_H
+#define GPUMEM_OUTPUT_PAGE_PAGE_H
+
+#include "output/holdings.h"
+
+#include <stdio.h>
+
+void page_write(FILE *out, const struct holdings *holdings);
+
+/* page_data.c: the JSON that data.js reads. */
+void page_write_data(FILE *out, const struct holdings *holdings);
+
+#endif

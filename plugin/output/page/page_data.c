@@ -1,0 +1,267 @@
+/* Owners and blocks are many, so they are written as columns, without a key for each value. */
+#include "analysis/spell.h"
+#include "analysis/verdict.h"
+#include "base/map.h"
+#include "output/json.h"
+#include "output/page/page.h"
+#include "output/segment_map.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A block's kind is its category, or for one that is not allocated its state. */
+enum { KIND_PENDING = CATEGORY_COUNT, KIND_FREE };
+
+typedef VEC(uint64_t) column;
+
+static void put_column(struct json *json, const char *key, column *values)
+{
+    json_open_list(json, key);
+    vec_each (value, values)
+        json_number(json, NULL, *value);
+    json_close_list(json);
+    free(values->items);
+}
+
+/* Neighbours' paths start alike, so each is written as what follows the part that they share. */
+struct path_column {
+    struct text last;
+    column shared; /* in UTF-16 units, as JavaScript counts */
+};
+
+static void put_path(struct json *json, struct path_column *paths, const char *path)
+{
+    const char *last = text_string(&paths->last), *rest = path;
+    uint64_t units = 0;
+    for (const char *next = rest; *next; rest = next) {
+        uint32_t character;
+        utf8_next(&next, &character);
+        if (strncmp(rest, last + (rest - path), next - rest) != 0)
+            break;
+        units += character > 0xffff ? 2 : 1;
+    }
+    json_string(json, NULL, rest);
+    vec_push(&paths->shared, units);
+    text_truncate(&paths->last, 0);
+    text_add(&paths->last, path);
+}
+
+static void end_paths(struct json *json, struct path_column *paths)
+{
+    json_close_list(json);
+    put_column(json, "shared", &paths->shared);
+    text_free(&paths->last);
+}
+
+/* Strings that many blocks have in common. */
+struct words {
+    VEC(const char *) list;
+    struct map places;
+    struct arena arena;
+};
+
+static uint64_t word_number(struct words *words, const char *word)
+{
+    uint64_t key = map_hash_string(word), place;
+    for (; words->list.count && map_get(&words->places, key, &place); key += 2)
+        if (strcmp(words->list.items[place], word) == 0)
+            return place;
+    map_put(&words->places, key, words->list.count);
+    vec_push(&words->list, arena_string(&words->arena, word));
+    return words->list.count - 1;
+}
+
+static void put_words(struct json *json, struct words *words)
+{
+    json_open_list(json, "words");
+    vec_each (word, &words->list)
+        json_string(json, NULL, *word);
+    json_close_list(json);
+    free((void *)words->list.items);
+    map_free(&words->places);
+    arena_free(&words->arena);
+}
+
+static void put_blocks(struct json *json, const struct holdings *holdings)
+{
+    column sizes = {0}, requests = {0}, kinds = {0}, rows = {0}, tensors = {0}, modules = {0};
+    struct path_column paths = {0};
+    struct words words = {0};
+    json_open_object(json, "blocks");
+    json_open_list(json, "path");
+    vec_each (block, &holdings->snapshot->blocks) {
+        struct block_usage use = holdings_usage(holdings, block);
+        CLEANUP(text_free) struct text path = {0}, tensor = {0}, module = {0};
+        holdings_spell(holdings, block, &path);
+        text_add(&path, use.has_owner && use.inferred ? "  (inferred)" : "");
+        tensor_describe(use.tensor, &tensor);
+        if (use.module)
+            spell_path(&holdings->usage->paths, use.module, &module);
+        put_path(json, &paths, text_string(&path));
+        vec_push(&sizes, block->size);
+        vec_push(&requests, block->requested);
+        vec_push(&kinds, block->state == BLOCK_ALLOCATED ? (int)use.category
+                         : block->state == BLOCK_FREE    ? KIND_FREE
+                                                         : KIND_PENDING);
+        vec_push(&rows, holdings_row(holdings, block));
+        vec_push(&tensors, word_number(&words, text_string(&tensor)));
+        vec_push(&modules, word_number(&words, text_string(&module)));
+    }
+    end_paths(json, &paths);
+    put_column(json, "size", &sizes);
+    put_column(json, "requested", &requests);
+    put_column(json, "kind", &kinds);
+    put_column(json, "owner", &rows);
+    put_column(json, "tensor", &tensors);
+    put_column(json, "module", &modules);
+    json_close_object(json);
+    put_words(json, &words);
+
+    json_open_list(json, "kinds");
+    for (int category = 0; category < CATEGORY_COUNT; category++)
+        json_string(json, NULL, category_name(category));
+    json_string(json, NULL, block_state_name(BLOCK_PENDING_FREE));
+    json_string(json, NULL, block_state_name(BLOCK_FREE));
+    json_close_list(json);
+}
+
+static void put_owners(struct json *json, const struct holdings *holdings)
+{
+    static const char *const keys[] = {"parent", "end",   "bytes",         "blocks",
+                                       "count",  "frees", "frees_at_once", "at_least"};
+    column columns[LENGTH(keys)] = {0};
+    struct path_column paths = {0};
+    json_open_object(json, "owners");
+    json_open_list(json, "path");
+    for (uint32_t i = 0; i < holdings->rows.count; i++) {
+        const struct holding *row = &holdings->rows.items[i];
+        const struct owner *owner = row->owner;
+        put_path(json, &paths, i ? holdings_path(holdings, i) : "all allocated memory");
+        uint64_t values[LENGTH(keys)] = {
+            row->parent,  row->end,           owner->bytes,         owner->blocks,
+            owner->count, owner->freed.bytes, owner->freed.at_once, owner->freed.at_least};
+        for (size_t key = 0; key < LENGTH(keys); key++)
+            vec_push(&columns[key], values[key]);
+    }
+    end_paths(json, &paths);
+    for (size_t key = 0; key < LENGTH(keys); key++)
+        put_column(json, keys[key], &columns[key]);
+    json_close_object(json);
+}
+
+static void put_segments(struct json *json, const struct holdings *holdings)
+{
+    CLEANUP(segment_map_free) struct segment_map map;
+    segment_map_init(&map, holdings, -1);
+    json_open_list(json, "pools");
+    vec_each (pool, &map.pools) {
+        CLEANUP(text_free) struct text name = {0};
+        segment_map_name_pool(pool->first, &name);
+        json_open_object(json, NULL);
+        json_string(json, "name", text_string(&name));
+        json_number(json, "device", pool->first->device);
+        json_number(json, "size", pool->use.reserved);
+        json_number(json, "holes", pool->use.holes);
+        json_close_object(json);
+    }
+    json_close_list(json);
+    json_open_list(json, "segments");
+    vec_each (mapped, &map.segments) {
+        const struct segment *segment = mapped->segment;
+        json_open_object(json, NULL);
+        json_address(json, "address", segment->address);
+        json_number(json, "pool", mapped->pool);
+        json_number(json, "size", segment->size);
+        json_number(json, "holes", mapped->use.holes);
+        json_number(json, "first", segment->first_block);
+        json_number(json, "end", segment->first_block + segment->block_count);
+        json_number(json, "live", mapped->live_blocks);
+        if (mapped->largest_live)
+            json_number(json, "largest", mapped->largest_live - holdings->snapshot->blocks.items);
+        json_close_object(json);
+    }
+    json_close_list(json);
+    json_open_list(json, "pins");
+    vec_each (pin, &map.pins) {
+        json_open_object(json, NULL);
+        json_string(json, "path", pin->path);
+        json_number(json, "owner", pin->row);
+        json_number(json, "bytes", pin->bytes);
+        json_number(json, "segments", pin->segments);
+        json_number(json, "holes", pin->holes);
+        json_close_object(json);
+    }
+    json_close_list(json);
+}
+
+static void put_verdict(struct json *json, const struct holdings *holdings)
+{
+    if (!holdings->usage) {
+        json_null(json, "verdict");
+        return;
+    }
+    CLEANUP(verdict_free) struct verdict verdict;
+    verdict_init(&verdict, holdings->usage, &holdings->owners);
+    json_open_object(json, "verdict");
+    json_number(json, "empty_cache_frees", verdict.empty_cache_frees);
+    json_number(json, "collect_frees", verdict.collect_frees);
+    json_open_list(json, "findings");
+    vec_each (finding, &verdict.findings) {
+        json_open_object(json, NULL);
+        json_string(json, "kind", finding_kind_name(finding->kind));
+        json_number(json, "device", finding->device);
+        json_string(json, "owner", finding->owner);
+        json_string(json, "problem", finding->problem);
+        json_string(json, "evidence", finding->evidence);
+        json_string(json, "advice", finding->advice);
+        json_close_object(json);
+    }
+    json_close_list(json);
+    json_close_object(json);
+}
+
+static void put_job(struct json *json, const struct snapshot *snapshot)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const struct frame *site =
+        snapshot->threads.count ? snapshot_site(snapshot, snapshot->threads.items[0].id) : NULL;
+    json_number(json, "pid", snapshot->pid);
+    json_string(json, "site",
+                site ? arena_format(&arena, "%s:%d in %s", base_name(site->file), site->line,
+                                    site->function)
+                     : NULL);
+    json_open_list(json, "warnings");
+    if (snapshot->incomplete)
+        json_string(
+            json, NULL,
+            arena_format(&arena, "This report is incomplete: %s", snapshot->incomplete->message));
+    if (snapshot->no_names)
+        json_string(json, NULL,
+                    arena_format(&arena, "No Python names are shown: %s.", snapshot->no_names));
+    json_close_list(json);
+    json_open_list(json, "devices");
+    vec_each (device, &snapshot->devices) {
+        if (!device->proved)
+            continue;
+        json_open_object(json, NULL);
+        json_number(json, "index", device->index);
+        json_number(json, "allocated", device->allocated);
+        json_number(json, "reserved", device->reserved);
+        json_number(json, "peak_allocated", device->peak_allocated);
+        json_number(json, "peak_reserved", device->peak_reserved);
+        json_number(json, "ooms", device->ooms);
+        json_close_object(json);
+    }
+    json_close_list(json);
+}
+
+void page_write_data(FILE *out, const struct holdings *holdings)
+{
+    struct json json = json_begin(out);
+    put_job(&json, holdings->snapshot);
+    put_verdict(&json, holdings);
+    put_owners(&json, holdings);
+    put_segments(&json, holdings);
+    put_blocks(&json, holdings);
+    json_end(&json);
+}

@@ -1,0 +1,224 @@
+"""`report`, used in a real browser."""
+
+import os
+
+import pytest
+
+from browser_rig import ESCAPE, Browser
+from holders_rig import MIB
+from rig import gpumem
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+ODD_KEYS = [
+    "</script><script>document.title='run'</script>",
+    "<!--<script>",
+    "<img src=x onerror=document.title='run'>",
+    "\"&amp;'\\",
+    "\x00\x1b[2J\n\u2028\u202e",
+    "😀模型",
+    "😀模样",
+    "😁שלום",
+]
+LEAK = f"""
+    import os, types
+    os.environ["NOGPU_DEVICES"] = "2"
+    import torch
+    from torch import nn
+    from probe import pause
+
+    def make(size, device=0):
+        return torch.empty(size, dtype=torch.uint8, device=f"cuda:{{device}}")
+
+    model = nn.Sequential(nn.Linear(1024, 2048), nn.ReLU(), nn.Linear(2048, 8)).cuda()
+    losses = [model(torch.ones(1024, 1024, device="cuda")).sum() for _ in range(40)]
+    table = make(30 << 20)
+    aliases = [table]
+    many = [make(1) for _ in range(5000)]
+    fields = types.SimpleNamespace(**{{f"f{{n:03}}": make(1) for n in range(500)}})
+    odd = types.SimpleNamespace(**{{key: make(12 << 20, 1) for key in {ODD_KEYS!r}}})
+    gap, pin = make(9 << 20, 1), make(2 << 20, 1)
+    del gap
+    pause()
+"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Browser() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def leak(newest_forks, tmp_path_factory):
+    """The report, and what the other commands say of the same job."""
+    path = tmp_path_factory.mktemp("report") / "leak.html"
+    with newest_forks.job(LEAK) as job:
+        job.ask("report", path)
+        answers = {name: job.ask(name) for name in ("blocks", "explain", "segments")}
+        answers["summary"] = gpumem("summary", "--pid", job.pid).stdout
+    return path, answers
+
+
+@pytest.fixture
+def page(browser, leak):
+    browser.open(leak[0])
+    return browser
+
+
+@pytest.fixture
+def said(leak):
+    return leak[1]
+
+
+def owners_listed(page):
+    return [row[5] for row in page.rows("#block-list")]
+
+
+def width_of(page, label):
+    """As a share of the flame graph's."""
+    body = "return arguments[0].offsetWidth / arguments[0].parentNode.offsetWidth"
+    return page.script(body, page.find("#flame button", label))
+
+
+def test_findings_and_totals(page, said):
+    findings = said["explain"]["findings"]
+    assert page.texts(".finding .kind") == [finding["kind"] for finding in findings]
+    assert findings[0]["kind"] == "graph-retained"
+    assert findings[0]["advice"] in page.texts(".finding")[0]
+    totals = page.texts(".device b")
+    assert len(totals) == 2
+    for device, total in enumerate(totals):
+        assert f"cuda:{device}  {total}" in said["summary"]
+
+    page.click(".finding .link")
+    assert page.texts("#chips button") == [f"× {findings[0]['owner']}"]  # noqa: RUF001
+    assert {owner.split("[")[0] for owner in owners_listed(page)} == {"losses"}
+
+
+def test_zoom(page, said):
+    blocks = said["blocks"]["blocks"]
+    total = sum(block["size"] for block in blocks)
+    model = [block for block in blocks if block["owner"].startswith("model")]
+    share = sum(block["size"] for block in model) / total
+    assert width_of(page, "model") == pytest.approx(share, abs=0.001)
+
+    page.click("#flame button", "model")
+    assert width_of(page, "model") == 1
+    assert not [label for label in page.texts("#flame button") if "losses" in label]
+    assert owners_listed(page) == [block["owner"] for block in model]
+
+    page.click("#flame button", "all allocated memory")
+    page.hover("#flame button", "table")
+    assert page.texts("#tip p")[0] == "table"
+    assert page.texts("#tip p")[1].startswith("Owns 30.0 MiB")
+    assert page.texts("#tip p")[2] == "Cutting it frees 0 B."
+    assert page.text("#block-count").startswith(f"{len(blocks):,} blocks")
+
+
+def test_owners_too_small_to_draw_can_be_reached(page):
+    page.click("#flame button", "1 smaller owner  250.0 KiB")
+    page.click("#flame button", "fields")
+    page.click("#flame button", "500 smaller owners")
+    page.click("#flame button", "166 smaller owners")
+    page.click("#flame button", ".f499")
+    assert owners_listed(page) == ["fields.f499"]
+
+
+@pytest.mark.parametrize(
+    ("query", "count"),
+    [
+        ("many[49", 111),
+        ("LOSSES[*] float32[1024, 2048]", 40),
+        ("losses[*] → <autograd graph>", 80),
+        ("parameter float32[2048", 2),
+        ("(.*", 0),
+    ],
+)
+def test_search(page, query, count):
+    page.type("#search", query)
+    assert page.text("#block-count").startswith(f"{count} matching blocks")
+    assert len(owners_listed(page)) == min(count, 24)
+    assert any(label.startswith("table") for label in page.texts("#flame .unmatched"))
+    page.type("#search", ESCAPE)
+    assert "matching" not in page.text("#block-count")
+
+
+def test_search_for_an_address_inside_a_block(page, said):
+    (block,) = (block for block in said["blocks"]["blocks"] if block["owner"] == "table")
+    page.type("#search", hex(int(block["address"], 16) + MIB))
+    assert page.rows("#block-list") == [
+        ["cuda:0", block["address"], "30.0 MiB", f"uint8[{30 * MIB}]", "tensor", "table", ""]
+    ]
+
+
+def test_sort_and_scroll(page, said):
+    assert owners_listed(page) == [block["owner"] for block in said["blocks"]["blocks"][:24]]
+    page.type("#search", "many")
+    page.click("#block-heading button", "Owner")
+    assert owners_listed(page) == [f"many[{n}]" for n in range(24)]
+    page.script("document.getElementById('block-list').scrollTop = 1e9")
+    page.settle()
+    assert owners_listed(page) == [f"many[{n}]" for n in range(4976, 5000)]
+    page.click("#block-heading button", "Owner")
+    assert owners_listed(page)[:2] == ["many[4999]", "many[4998]"]
+
+
+def test_segment_map(page, said):
+    segments = said["segments"]["segments"]
+    assert [row[1] for row in page.rows("#segment-list")] == [s["address"] for s in segments[:10]]
+    page.type("#search", "pin")
+    ((_, _, size, holes, _, pinned_by),) = page.rows("#segment-list")
+    (segment,) = (s for s in segments if "pin" in [block["owner"] for block in s["blocks"]])
+    assert (size, holes) == tuple(f"{segment[key] / MIB} MiB" for key in ("size", "holes"))
+    assert pinned_by == "pin"
+
+    painted = page.script("""
+        const canvas = document.querySelector("#segment-list canvas");
+        const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, 1);
+        const opaque = data.filter((_, index) => index % 4 === 3);
+        return [opaque.indexOf(255), opaque.lastIndexOf(255)].map((x) => x / canvas.width);
+    """)
+    assert painted == pytest.approx([n * MIB / segment["size"] for n in (9, 11)], abs=0.01)
+    page.hover("#segment-list canvas", right=-100)
+    assert page.texts("#tip p") == ["free", f"9.0 MiB at {segment['address']}"]
+
+    page.type("#search", ESCAPE)
+    page.click("#segment-list canvas")
+    listed = {row[1] for row in page.rows("#block-list")}
+    assert listed == {block["address"] for block in segments[0]["blocks"]}
+
+
+def test_names_stay_text(page, said):
+    odd = [b["owner"] for b in said["blocks"]["blocks"] if b["owner"].startswith("odd")]
+    assert len(odd) == len(ODD_KEYS)
+    assert any("</script><script>" in owner for owner in odd)
+    page.click("#flame button", "odd")
+    assert owners_listed(page) == odd
+    page.hover("#block-list .row")
+    assert page.texts("#tip p")[0] == odd[0]
+    assert page.script("return [document.scripts.length, document.images.length]") == [2, 0]
+    assert page.script("return document.title").startswith("gpumem: process")
+    page.type("#search", "<!--")
+    assert owners_listed(page) == [owner for owner in odd if "<!--" in owner]
+
+
+def test_the_policy_allows_no_request_and_no_markup(page):
+    assert page.script("return performance.getEntriesByType('resource')") == []
+    assert page.script("return fetch('data:,').then(() => 'fetched', () => 'refused')") == "refused"
+    assert "default-src 'none'" in page.script(
+        "return document.querySelector('[http-equiv]').content"
+    )
+    with pytest.raises(AssertionError, match=r"Trusted|CSP"):
+        page.script("document.body.innerHTML = '<b></b>'")
+
+
+def test_a_job_with_nothing_to_show(browser, newest_forks, tmp_path):
+    source = "import torch, probe; torch.cuda.init(); probe.pause()"
+    with newest_forks.job(source) as job:
+        job.ask("report", tmp_path / "idle.html")
+    assert os.listdir(tmp_path) == ["idle.html"]
+    browser.open(tmp_path / "idle.html")
+    assert browser.text("#findings") == "Nothing is wrong."
+    assert browser.text("#devices") == "PyTorch has reserved no GPU memory."
+    assert browser.text("#block-count") == "0 blocks, 0 B"
