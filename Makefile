@@ -16,7 +16,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/te
 UNIT_HELPERS := $(patsubst %,$(BUILD)/checked/%.o,\
     $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 
-.PHONY: all test unit-test integration-test lint format python-layouts demo clean
+.PHONY: all test long-test unit-test integration-test lint format python-layouts demo clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -64,6 +64,10 @@ test:
 	$(MAKE) -j$$(nproc) all $(UNIT_TESTS) $(BUILD)/damage
 	$(MAKE) unit-test integration-test
 
+# Every test on every build, and the random ones for longer.
+long-test:
+	GPUMEM_SEEDS=25 GPUMEM_REQUESTS=200 GPUMEM_DAMAGE_ROUNDS=500 $(MAKE) test PYTEST_FLAGS=--every-build
+
 unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
@@ -98,6 +102,7 @@ demo:
 bench:
 	scripts/setup demo browser
 	$(MAKE) -j$$(nproc) all
+	PYTHONPATH=tests/integration python3 tests/bench/readers.py
 	PYTHONPATH=tests/integration python3 tests/bench/debugger.py
 	PYTHONPATH=tests/integration python3 tests/bench/report.py
 

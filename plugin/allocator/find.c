@@ -73,10 +73,10 @@ struct error *allocator_find(struct target *target, struct allocator *allocator)
     const struct mapping *mapping = module_mapping(target, "libc10_cuda.so");
     if (!mapping)
         return explain_absence(target, allocator);
-    addr_t symbol = 0, backend;
+    addr_t backend;
     if (!module_read(target, mapping, &allocator->library) ||
-        !(symbol = module_symbol(target, &allocator->library, ALLOCATOR_SYMBOL)) ||
-        !target_read(target, symbol, &backend, sizeof backend))
+        !target_read(target, module_symbol(target, &allocator->library, ALLOCATOR_SYMBOL), &backend,
+                     sizeof backend))
         return unreadable(target, allocator);
     if (!backend) {
         allocator->state = ALLOCATOR_LOADING;

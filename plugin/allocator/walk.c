@@ -147,7 +147,9 @@ static const char *follow_chain(struct walk *walk, const struct chain *chain, ad
             return "neighbouring blocks do not meet";
         *end += size;
         const char *problem = mapped && !in_segment ? start_segment(walk, block) : NULL;
-        if (problem || (mapped && (problem = add_block(walk, block))))
+        if (!problem && mapped)
+            problem = add_block(walk, block);
+        if (problem)
             return problem;
         in_segment = mapped;
         /* An expandable range is larger than the card, so some of it is always unmapped. */
@@ -198,10 +200,9 @@ static const char *walk_device(struct walk *walk, addr_t address)
 
     find_chains(walk);
     addr_t end = 0;
-    vec_each (chain, &walk->chains)
-        if ((problem = follow_chain(walk, chain, &end)))
-            return problem;
-    return prove(walk);
+    for (size_t i = 0; i < walk->chains.count && !problem; i++)
+        problem = follow_chain(walk, &walk->chains.items[i], &end);
+    return problem ? problem : prove(walk);
 }
 
 static struct error *unproved(const struct target *target, const struct device *device,

@@ -56,7 +56,9 @@ static const char *skip_subscript(const char *at)
             at++;
         else if (*at == '\'')
             quoted = !quoted;
-        else if (!quoted && (depth += (*at == '[') - (*at == ']')) == 0)
+        else if (!quoted)
+            depth += (*at == '[') - (*at == ']');
+        if (!depth)
             return at + 1;
     }
     return at;

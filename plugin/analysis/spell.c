@@ -55,6 +55,7 @@ static bool ends_with_word(const struct text *text, const char *word)
            (text->length == length || strchr(". ", text->bytes[text->length - length - 1]));
 }
 
+/* NOLINTBEGIN(misc-no-recursion): once, for the path of a key */
 static void spell_tree_path(const struct paths *paths, uint32_t node, bool in_key,
                             struct text *text);
 
@@ -182,7 +183,6 @@ static void spell_last_steps(const struct paths *paths, uint32_t node, uint32_t 
     spell_end(spelling, text);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): once, for a key */
 static void spell_tree_path(const struct paths *paths, uint32_t node, bool in_key,
                             struct text *text)
 {
@@ -197,6 +197,8 @@ static void spell_tree_path(const struct paths *paths, uint32_t node, bool in_ke
     spelling.in_namespace = true;
     spell_last_steps(paths, node, MAX_SPELT_STEPS / 2, &spelling, text);
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 void spell_path(const struct paths *paths, uint32_t node, struct text *text)
 {

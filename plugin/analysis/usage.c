@@ -34,8 +34,9 @@ static void credit_modules(struct usage *usage)
     /* In the tree's order, which unlike the nodes' is the same however the walk went. */
     for (uint32_t i = 1; i < paths->places[ROOT_NODE].size; i++) {
         uint32_t node = paths->order[i];
-        if (paths_node(paths, node)->flags & NODE_IS_PARAMETER &&
-            (usage->modules[node] = module_of_weight(paths, node)))
+        if (paths_node(paths, node)->flags & NODE_IS_PARAMETER)
+            usage->modules[node] = module_of_weight(paths, node);
+        if (usage->modules[node])
             vec_push(&queue, node);
     }
     for (size_t next = 0; next < queue.count; next++) {

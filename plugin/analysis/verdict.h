@@ -31,7 +31,7 @@ struct finding {
     enum finding_kind kind;
     int device;
     uint64_t bytes;
-    const char *owner; /* a path of `owners`; NULL where no holder is to blame */
+    const char *owner; /* of a row of `owners`, or of a block; NULL where no holder is to blame */
     const char *problem, *evidence, *advice;
 };
 

@@ -34,7 +34,7 @@ void close_indirect(const int *descriptor);
         __typeof__(*into_->items) item_ = __VA_ARGS__;                                             \
         if (into_->count == into_->capacity) {                                                     \
             into_->capacity = into_->capacity ? 2 * into_->capacity : 16;                          \
-            into_->items = reallocate(into_->items, into_->capacity, sizeof item_);                \
+            into_->items = reallocate(into_->items, into_->capacity, sizeof *into_->items);        \
         }                                                                                          \
         into_->items[into_->count++] = item_;                                                      \
     } while (0)

@@ -176,11 +176,11 @@ static struct error *run(struct call *call)
                             .category = call_option(call, "--category"),
                             .all = call_option(call, "--all")};
     bool no_owners = call_option(call, "--no-owners");
-    struct error *error;
-    if ((error = call_device(call, &filter.device)) ||
-        (error = call_count(call, "--top", &filter.top)) ||
-        (error = call_size(call, "--min", &filter.min)) ||
-        (error = check_category(filter.category)))
+    struct error *error = call_device(call, &filter.device);
+    error = error ? error : call_count(call, "--top", &filter.top);
+    error = error ? error : call_size(call, "--min", &filter.min);
+    error = error ? error : check_category(filter.category);
+    if (error)
         return error;
     if (no_owners && (owner || filter.category))
         return error_new(ERROR_USAGE,

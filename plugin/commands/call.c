@@ -106,7 +106,8 @@ static struct error *parse(struct call *call)
 static struct error *dispatch(struct call *call, char **words)
 {
     bool wants_help = !words[0] || strcmp(words[0], "help") == 0 || is_help(words[0]);
-    if (wants_help && (!words[0] || !*++words)) {
+    words += wants_help && words[0];
+    if (!words[0]) {
         help_overview(call->out, place_of(call));
         return NULL;
     }

@@ -135,9 +135,8 @@ static struct error *run(struct call *call)
     vec_each (option, &call->options)
         if (!error && strcmp(option->spec->name, "--fail-on") == 0)
             error = parse_kinds(option->value, &question.fatal);
-    if (error || (error = parse_request(call, &question.request)))
-        return error;
-    return capture_and_print(call, CAPTURE_HOLDERS, print, &question);
+    error = error ? error : parse_request(call, &question.request);
+    return error ? error : capture_and_print(call, CAPTURE_HOLDERS, print, &question);
 }
 
 const struct command explain_command = {

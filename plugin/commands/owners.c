@@ -147,12 +147,10 @@ static struct error *print(struct call *call, const struct snapshot *snapshot, v
 static struct error *run(struct call *call)
 {
     struct view view = {0};
-    struct error *error;
-    if ((error = call_count(call, "--top", &view.top)) ||
-        (error = call_size(call, "--min", &view.min)) ||
-        (error = call_count(call, "--depth", &view.depth)))
-        return error;
-    return capture_and_print(call, CAPTURE_HOLDERS, print, &view);
+    struct error *error = call_count(call, "--top", &view.top);
+    error = error ? error : call_size(call, "--min", &view.min);
+    error = error ? error : call_count(call, "--depth", &view.depth);
+    return error ? error : capture_and_print(call, CAPTURE_HOLDERS, print, &view);
 }
 
 const struct command owners_command = {

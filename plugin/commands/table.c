@@ -3,21 +3,11 @@
 #include <string.h>
 
 const struct command *const commands[] = {
-    &summary_command,
-    &blocks_command,
-    &owners_command,
-    &why_command,
-    &segments_command,
-    &explain_command,
-    &where_command,
-    &break_growth_command,
-    &break_above_command,
-    &break_oom_command,
-    &report_command,
-    &export_command,
-    &gdb_command,
-    &doctor_command,
-    NULL,
+    &summary_command,   &blocks_command,       &owners_command,
+    &why_command,       &segments_command,     &explain_command,
+    &where_command,     &break_growth_command, &break_above_command,
+    &break_oom_command, &report_command,       &export_command,
+    &gdb_command,       &doctor_command,       NULL, /* the end */
 };
 
 const struct command *command_named(const char *name)

@@ -45,7 +45,8 @@ static struct error *find_by_address(const struct paths *paths, const char *type
             ERROR_USAGE,
             "cannot read '%s' as an address.\nCopy one from `gpumem blocks`, or give a path.",
             typed);
-    if ((subject->block = snapshot_block_at(paths->snapshot, address))) {
+    subject->block = snapshot_block_at(paths->snapshot, address);
+    if (subject->block) {
         subject->node = subject->block->node;
         return NULL;
     }

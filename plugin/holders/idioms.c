@@ -68,7 +68,7 @@ static void respell_module(const struct idioms *idioms, uint32_t module, unsigne
 {
     static const struct {
         const char *name;
-        enum node_flag flag;
+        unsigned flag;
     } registries[] = {
         {"_modules", 0}, {"_parameters", NODE_IS_PARAMETER}, {"_buffers", NODE_IS_BUFFER}};
     int64_t training;
@@ -138,27 +138,32 @@ static void hide_threads(const struct idioms *idioms, uint32_t local)
     }
 }
 
+static void respell_instance(const struct idioms *idioms, uint32_t node)
+{
+    const struct python_type *type = python_type_of(idioms->python, node_at(idioms, node)->address);
+    if (!type)
+        return;
+    if (type->traits & TRAIT_MODULE)
+        respell_module(idioms, node, type->traits);
+    if (type->family == FAMILY_THREAD_LOCAL)
+        hide_threads(idioms, node);
+    struct edge *data = type->traits & TRAIT_WEAK_KEYED ? attribute(idioms, node, "data") : NULL;
+    if (data)
+        respell(data, STEP_HIDDEN);
+    /* An optimizer lists its parameters, but they are not known by that list. */
+    struct edge *groups =
+        type->traits & TRAIT_OPTIMIZER ? attribute(idioms, node, "param_groups") : NULL;
+    if (groups)
+        groups->flags |= EDGE_ROUNDABOUT;
+}
+
 void apply_idioms(struct reader *reader, struct graph *graph)
 {
     const struct idioms idioms = {reader->python, graph, &reader->snapshot->arena};
     for (uint32_t node = 1; node < graph->nodes.count; node++) {
-        enum node_kind kind = node_at(&idioms, node)->kind;
-        if (kind == NODE_FUNCTION)
+        if (node_at(&idioms, node)->kind == NODE_FUNCTION)
             name_captured(&idioms, node);
-        const struct python_type *type =
-            kind == NODE_OBJECT ? python_type_of(reader->python, node_at(&idioms, node)->address)
-                                : NULL;
-        struct edge *data;
-        if (type && type->traits & TRAIT_MODULE)
-            respell_module(&idioms, node, type->traits);
-        else if (type && type->traits & TRAIT_WEAK_KEYED &&
-                 (data = attribute(&idioms, node, "data")))
-            respell(data, STEP_HIDDEN);
-        else if (type && type->family == FAMILY_THREAD_LOCAL)
-            hide_threads(&idioms, node);
-        /* An optimizer lists its parameters, but they are not known by that list. */
-        else if (type && type->traits & TRAIT_OPTIMIZER &&
-                 (data = attribute(&idioms, node, "param_groups")))
-            data->flags |= EDGE_ROUNDABOUT;
+        else if (node_at(&idioms, node)->kind == NODE_OBJECT)
+            respell_instance(&idioms, node);
     }
 }

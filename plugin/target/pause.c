@@ -96,7 +96,7 @@ static int seize_new_threads(int pid, struct pause *pause, struct map *seen)
     if (!tasks)
         return errno;
     int failure = 0;
-    for (const struct dirent *task; !failure && (task = readdir(tasks));) {
+    for (const struct dirent *task = readdir(tasks); task && !failure; task = readdir(tasks)) {
         int id = (int)strtol(task->d_name, NULL, 10);
         if (!map_put(seen, id, 0))
             continue;

@@ -1,4 +1,4 @@
-"""Builds a random graph of objects, tensors and autograd nodes, and then cuts what it is told to."""
+"""Builds a random graph of objects, tensors and autograd nodes, and cuts it as it is told."""
 
 import collections
 import functools

@@ -1,4 +1,4 @@
-"""The jobs in tests/cases: exact blocks, the finding, the guilty holder, and what dropping it frees."""
+"""The jobs in tests/cases: exact blocks, the finding, its holder, and what that frees."""
 
 import re
 

@@ -328,7 +328,10 @@ def test_what_the_usual_remedies_would_free(forks, settings):
         live = [tensor for tensor in live[12:] if chance.random() < 0.2]
         del cycle
         reserved = torch.cuda.memory_reserved()
-        pause(release="torch.cuda.empty_cache(); print('EMPTIED', reserved - torch.cuda.memory_reserved())")
+        def empty():
+            torch.cuda.empty_cache()
+            print("EMPTIED", reserved - torch.cuda.memory_reserved())
+        pause(release="empty()")
     """
     with forks.job(source) as job:
         answer = job.ask("explain")

@@ -192,6 +192,6 @@ def test_a_python_that_cannot_be_read(newest):
     assert result.stderr == (
         "gpumem: no Python names are shown: this gpumem does not know Python 3.99.\n"
     )
-    assert result.stdout.splitlines()[1].split()[4:] == (
-        "float32[1000, 3000] activation <unseen holder> → Tensor → ExpBackward0".split()
+    assert " ".join(result.stdout.splitlines()[1].split()[4:]) == (
+        "float32[1000, 3000] activation <unseen holder> → Tensor → ExpBackward0"
     )

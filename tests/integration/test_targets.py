@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from gdb_rig import wait_until
 from holders_rig import assert_equals_snapshot
 from rig import BUILDS, CASES, GPUMEM, ROOT, Job, gpumem, gpumem_json, run
 
@@ -43,12 +44,20 @@ def allocator_library(build):
 def dump_by_kernel(job):
     """Wherever this machine sends its cores."""
     pattern = Path("/proc/sys/kernel/core_pattern").read_text().strip()
-    assert pattern[0] not in "|/", (
-        f"the kernel sends cores to {pattern}: run `sudo sysctl kernel.core_pattern=core`"
-    )
     job.process.send_signal(signal.SIGABRT)
     job.process.wait()
-    return max(job.folder.iterdir(), key=lambda path: path.stat().st_size)
+    if "systemd-coredump" in pattern:
+        export = ["coredumpctl", "dump", str(job.pid), "--output", job.folder / "core"]
+        wait_until(lambda: subprocess.run(export, capture_output=True).returncode == 0)
+    elif pattern[0] in "|/":
+        folder = Path(pattern).parent if pattern[0] == "/" else Path("/var/lib/apport/coredump")
+        for path in folder.glob(f"*{job.pid}*"):
+            shutil.copy(path, job.folder / "core")
+    core = max(job.folder.iterdir(), key=lambda path: path.stat().st_size)
+    assert core.stat().st_size > 1 << 20, (
+        f"the kernel sends cores to {pattern}: run `sudo sysctl kernel.core_pattern=core`"
+    )
+    return core
 
 
 @pytest.fixture(scope="module")
@@ -169,8 +178,7 @@ def test_a_job_survives_gpumem_being_killed_while_it_holds_it(newest):
 def test_a_stopped_job_stays_stopped(newest):
     with Job(newest, CASES / "two_holders.py") as job:
         job.process.send_signal(signal.SIGSTOP)
-        while states(job.pid) != {"T"}:
-            time.sleep(0.01)
+        wait_until(lambda: states(job.pid) == {"T"})
         assert len(gpumem_json("blocks", "--pid", job.pid)["blocks"]) == 10
         time.sleep(0.2)
         assert states(job.pid) == {"T"}
@@ -195,7 +203,7 @@ def refusal(*arguments, status=3, **options):
         (
             # All that tells a CPU build from a CUDA one is which libraries it has.
             "import ctypes, glob, sys\n"
-            "ctypes.CDLL(*glob.glob(sys.prefix + '/lib/*.*[0-9]/site-packages/torch/lib/libc10.so'))",
+            "ctypes.CDLL(glob.glob(sys.prefix + '/lib/*/site-packages/torch/lib/libc10.so')[0])",
             "CPU build",
         ),
         (

@@ -83,7 +83,6 @@ static bool read_shape(struct target *target, addr_t at, struct shape *shape)
         if (shape->sizes[i] < 0 ||
             __builtin_mul_overflow(shape->elements, shape->sizes[i], &shape->elements))
             return false;
-    /* An optional has its flag before or after the device's type and index. */
     return shape->elements == target_word(target, at + ELEMENTS) &&
            target_u8(target, at + DEVICE) == CUDA;
 }
@@ -95,9 +94,10 @@ static unsigned find_sizes(struct reader *reader, const struct graph *graph)
         unsigned votes = 0;
         vec_each (node, &graph->nodes) {
             struct shape shape;
-            if (node->kind == NODE_TENSOR &&
-                (votes += read_shape(reader->target, intrusive_body(reader, node->address) + offset,
-                                     &shape)) == SAMPLES)
+            if (node->kind == NODE_TENSOR)
+                votes += read_shape(reader->target, intrusive_body(reader, node->address) + offset,
+                                    &shape);
+            if (votes == SAMPLES)
                 return offset;
         }
         if (votes > best_votes) {
