@@ -7,14 +7,14 @@
 #include <ctype.h>
 
 /* The start of a cudaDeviceProp, which is the same in every toolkit. */
-enum { NAME_SIZE = 256, UUID = 256, TOTAL_MEMORY = 288, WARP_SIZE = 308 };
+enum { NAME_SIZE = 256, UUID = 256, TOTAL_MEMORY = 288, WARP_SIZE = 308, WARP = 32 };
 enum { MIN_PROPERTIES = 512, MAX_PROPERTIES = 4096, FAILING_FRAMES = 16 << 10 };
 
 static bool is_properties(struct target *target, addr_t at)
 {
     char name[NAME_SIZE];
     return target_is_pointer(target, at) && !target_is_code(target, at) &&
-           target_u32(target, at + WARP_SIZE) == 32 &&
+           target_u32(target, at + WARP_SIZE) == WARP &&
            target_word(target, at + TOTAL_MEMORY) >> 20 &&
            target_word(target, at + TOTAL_MEMORY) < SIZE_LIMIT &&
            target_read_string(target, at, name, sizeof name) && isalpha((unsigned char)name[0]);
@@ -57,7 +57,9 @@ static void find_free(struct target *target, addr_t stack, uint64_t capacity,
     if (failure->reserved > capacity)
         return;
     for (addr_t at = stack & ~7UL; at < stack + FAILING_FRAMES; at += 8) {
-        if (target_word(target, at) != capacity)
+        /* A copy of the properties has the same figure. */
+        if (target_word(target, at) != capacity ||
+            target_u32(target, at - TOTAL_MEMORY + WARP_SIZE) == WARP)
             continue;
         uint64_t free = target_word(target, at - 8);
         if (free > capacity - failure->reserved)

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MIB = 1 << 20, LARGE_SEGMENT = 20 * MIB, MAX_SIZES_BEFORE = 4 };
+enum { MIB = 1 << 20, LARGE_SEGMENT = 20 * MIB, MAX_SIZES_BEFORE = 4, MAX_DATA = 16 * MIB };
 
 static bool is_size(uint64_t value)
 {
@@ -40,21 +40,44 @@ static bool read_at(struct target *target, addr_t at, struct settings *settings)
     return settings->known = true;
 }
 
+static bool read_object(struct target *target, addr_t object, struct settings *settings)
+{
+    for (uint64_t i = 1; i < MAX_SIZES_BEFORE && target_is_pointer(target, object); i++)
+        if (read_at(target, object + 8 * i, settings))
+            return true;
+    return false;
+}
+
+/* libc10_cuda has a pointer to them, or its GOT has one to another library's copy of that. */
+static bool read_from_heap(struct target *target, struct settings *settings)
+{
+    struct module library;
+    module_find(target, "libc10_cuda.so", &library);
+    for (size_t i = 0; i < library.segment_count; i++) {
+        const Elf64_Phdr *segment = &library.segments[i];
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W) || segment->p_memsz > MAX_DATA)
+            continue;
+        addr_t start = (library.bias + segment->p_vaddr) & ~7UL;
+        for (uint64_t at = 0; at < segment->p_memsz; at += 8) {
+            addr_t word = target_word(target, start + at);
+            if (target_is_pointer(target, word) && !target_is_code(target, word) &&
+                (read_object(target, word, settings) ||
+                 read_object(target, target_word(target, word), settings)))
+                return true;
+        }
+    }
+    return false;
+}
+
 void allocator_read_settings(struct target *target, struct settings *settings)
 {
     *settings = (struct settings){.max_split_size = UINT64_MAX,
                                   .max_rounding = LARGE_SEGMENT,
                                   .large_segment = LARGE_SEGMENT};
-    /* They moved from the heap, behind a pointer in libc10_cuda, into libc10. A release that has
-     * both uses the former. */
+    /* They moved from the heap into libc10. A release that has both uses the former. */
+    if (read_from_heap(target, settings))
+        return;
     addr_t start, end;
-    module_static_data(target, "libc10_cuda.so", &start, &end);
-    for (addr_t at = start; at < end; at += 8) {
-        addr_t object = target_word(target, at);
-        for (uint64_t i = 1; i < MAX_SIZES_BEFORE && target_is_pointer(target, object); i++)
-            if (read_at(target, object + 8 * i, settings))
-                return;
-    }
     module_static_data(target, "libc10.so", &start, &end);
     for (addr_t at = start; at < end && !read_at(target, at, settings);)
         at += 8;

@@ -51,6 +51,8 @@ static uint8_t *find_belonging(const struct graph *graph)
         belonging[edge->to] |= edge->step == STEP_GRAD ? MODEL_TENSOR : 0;
     }
     for (uint32_t node = 0; node < graph->nodes.count; node++)
+        belonging[node] |= graph->nodes.items[node].flags & NODE_IS_PARAMETER ? MODEL_TENSOR : 0;
+    for (uint32_t node = 0; node < graph->nodes.count; node++)
         if (belonging[node] & MODEL_TENSOR && graph->nodes.items[node].kind == NODE_TENSOR)
             each_edge (edge, graph, node)
                 belonging[edge->to] |=

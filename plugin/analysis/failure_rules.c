@@ -107,6 +107,7 @@ static void blame_step(const struct inquiry *inquiry, const struct account *acco
 {
     const struct failure *failure = inquiry->failure;
     const struct owner *row = largest_of_step(inquiry);
+    row = row && is_large(inquiry, row->bytes, 5) ? row : NULL;
     uint64_t saved = bytes_in_category(inquiry, CATEGORY_ACTIVATION);
     const char *advice =
         saved > failure->allocated / 4
@@ -121,13 +122,14 @@ static void blame_step(const struct inquiry *inquiry, const struct account *acco
             .kind = FINDING_TRANSIENT_PEAK,
             .bytes = account->needed,
             .owner = row ? row->path : NULL,
-            .problem = say(inquiry, "%s: this step's own tensors do not fit.",
-                           has_leaks ? "Mending the rest would not be enough" : "Nothing leaks"),
+            .problem =
+                say(inquiry, "%s: this step's own tensors do not fit.",
+                    has_leaks ? "Mending the rest would not be enough" : "No leak was found"),
             .evidence = say(inquiry, "It needed %s more with %s allocated.%s",
                             size_text(account->needed).text, size_text(failure->allocated).text,
                             row ? say(inquiry, " Its largest variable is %s, with %s.", row->path,
                                       size_text(row->bytes).text)
-                                : ""),
+                                : say_largest(inquiry)),
             .advice = advice});
 }
 

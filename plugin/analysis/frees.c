@@ -85,6 +85,20 @@ static bool revive_held(struct frees *frees, const node_list *suspects, bool in_
     return any;
 }
 
+static bool revive_finalized(struct frees *frees, const node_list *suspects)
+{
+    AUTO_FREE node_list pending = {0};
+    bool any = false;
+    vec_each (node, suspects) {
+        if (frees->fates[*node] == UNREACHABLE &&
+            paths_node(frees->paths, *node)->flags & NODE_FINALIZES) {
+            revive(frees, *node, &pending);
+            any = true;
+        }
+    }
+    return any;
+}
+
 static void count_references_down(struct frees *frees, const node_list *suspects)
 {
     const struct paths *paths = frees->paths;
@@ -109,7 +123,8 @@ static void count_references_down(struct frees *frees, const node_list *suspects
         frees->counts[*node] = 0;
 }
 
-/* Returns whether any is a cycle only by an edge that is in doubt. */
+/* Returns whether any may go after all: by an edge that is in doubt, or through an autograd node,
+ * which lets the collector in once it is down to one holder. */
 static bool revive_permanent_cycles(struct frees *frees, const node_list *suspects)
 {
     AUTO_FREE node_list left = {0}, pending = {0};
@@ -126,7 +141,8 @@ static bool revive_permanent_cycles(struct frees *frees, const node_list *suspec
         const uint32_t *members = &components.members.items[component->first];
         for (uint32_t i = 0; component->permanent && i < component->count; i++)
             each_edge (edge, frees->paths->graph, members[i])
-                doubtful |= edge->flags & EDGE_DOUBTFUL;
+                doubtful |= edge->flags & EDGE_DOUBTFUL || edge->step == STEP_GRAD_FN ||
+                            paths_node(frees->paths, members[i])->kind == NODE_AUTOGRAD;
         if (component->permanent)
             revive(frees, members[0], &pending);
     }
@@ -140,6 +156,7 @@ struct freed frees_if_cut(struct frees *frees, const edge_list *edges)
     find_suspects(frees, edges, &suspects);
     revive_held(frees, &suspects, false);
     struct freed freed = {.at_least = revive_held(frees, &suspects, true)};
+    freed.at_least |= revive_finalized(frees, &suspects);
     count_references_down(frees, &suspects);
     freed.at_least |= revive_permanent_cycles(frees, &suspects);
 

@@ -18,13 +18,6 @@ static uint32_t tensor_before(const struct paths *paths, uint32_t node)
     return paths_node(paths, parent)->kind == NODE_TENSOR ? parent : 0;
 }
 
-static bool is_scalar(const struct paths *paths, uint32_t tensor)
-{
-    const struct tensor *details =
-        tensor ? &paths->graph->tensors.items[paths_node(paths, tensor)->detail] : NULL;
-    return details && details->shape && !details->dimensions;
-}
-
 /* Whether it is in an object or a container, rather than straight in a variable. */
 static bool is_stored(const struct paths *paths, uint32_t tensor)
 {
@@ -40,9 +33,15 @@ static bool judge(const struct inquiry *inquiry, const struct owner *holder,
     if (!pass)
         return false;
     uint32_t tensor = tensor_before(paths, graph->node);
-    bool scalar = is_scalar(paths, tensor);
+    bool scalar = graph_is_scalar(paths->graph, tensor);
     const char *detach = scalar ? "loss.item()" : "tensor.detach()";
-    if (graph->count >= MANY_PASSES && pass->rivals >= MANY_PASSES) {
+    if (tensor && paths_held_by(paths, tensor, STEP_GRAD) && pass->uses >= 2 * MANY_PASSES) {
+        finding->evidence = say(inquiry,
+                                "%s is a gradient that has added up the graphs of several "
+                                "backward(create_graph=True) calls.",
+                                holder->path);
+        finding->advice = "Use torch.autograd.grad() instead, or set .grad to None after each use.";
+    } else if (graph->count >= MANY_PASSES && pass->rivals >= MANY_PASSES) {
         finding->evidence =
             say(inquiry, "%s holds %s tensors, each with the graph of its own forward pass.",
                 holder->path, count_text(graph->count).text);
@@ -57,7 +56,8 @@ static bool judge(const struct inquiry *inquiry, const struct owner *holder,
                                 holder->path, count_text(pass->chain).text);
         finding->advice = "Detach the state between steps or chunks (state = state.detach()), or "
                           "run under torch.no_grad().";
-    } else if (pass->superseded && (scalar || inquiry->failure || pass->evaluating)) {
+    } else if (pass->superseded &&
+               ((scalar && !pass->loss_follows) || inquiry->failure || pass->evaluating)) {
         finding->evidence = say(
             inquiry,
             "%s still has the graph of an earlier forward pass, while a later one is being built.",

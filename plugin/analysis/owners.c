@@ -8,6 +8,7 @@
 
 /* Few items are told apart by their keys, unless they are alike. Strings are usually names. */
 enum { MAX_UNLIKE_ITEMS = 8, MIN_ALIKE_ITEMS = 2, MIN_ALIKE_NAMES = 5 };
+enum { MIN_CHAIN = 4 };
 
 /* An edge that a row's path matches. A row stands for all of them, and cutting it cuts all, but it
  * owns only what is behind those that lie on their target's own path. */
@@ -205,6 +206,34 @@ static void measure(struct builder *builder, const struct group *group, struct o
     }
 }
 
+/* The object of the node's own type that it owns most through, by one attribute; or ROOT_NODE. */
+static uint32_t next_link(const struct paths *paths, uint32_t node)
+{
+    uint32_t next = node;
+    for (int steps = 0; steps < 2; steps++) {
+        uint32_t from = next;
+        next = ROOT_NODE;
+        each_edge (edge, paths->graph, from)
+            if (paths->places[edge->to].parent.from == from &&
+                paths->places[edge->to].bytes > paths->places[node].bytes / 2 &&
+                (steps || edge->step == STEP_ATTRIBUTE || edge->step == STEP_NAMESPACE))
+                next = edge->to;
+        if (!next || paths_node(paths, next)->kind == NODE_OBJECT)
+            break;
+    }
+    return next && strcmp(paths_node(paths, next)->type, paths_node(paths, node)->type) == 0
+               ? next
+               : ROOT_NODE;
+}
+
+static bool is_chain(const struct paths *paths, const struct owner *row)
+{
+    uint32_t node = paths_node(paths, row->node)->kind == NODE_OBJECT ? row->node : ROOT_NODE;
+    for (int links = 0; node && links < MIN_CHAIN; links++)
+        node = next_link(paths, node);
+    return node;
+}
+
 static int largest_first(const void *a, const void *b)
 {
     const struct owner *left = a, *right = b;
@@ -233,7 +262,8 @@ static void fill_row(struct builder *builder, const struct group *group, const e
         text_add(&builder->text, group->autograd ? WHOLE_GRAPH : "");
         row->path = arena_string(builder->arena, text_string(&builder->text));
     }
-    if (group->autograd || depth == MAX_OWNER_DEPTH)
+    row->chain = is_chain(paths, row);
+    if (group->autograd || row->chain || depth == MAX_OWNER_DEPTH)
         return;
 
     /* A cut inside a cycle that nothing holds may let all of it go. */

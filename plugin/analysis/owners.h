@@ -14,7 +14,8 @@ struct owner {
     uint64_t count;          /* of the references that the row stands for */
     uint64_t autograd_nodes; /* if it stands for autograd graphs: how many of their nodes it owns */
     uint32_t node;           /* of those that it stands for, the one that owns most */
-    const uint32_t *nodes;   /* all that own any */
+    bool chain; /* it goes on by the same step, as a linked list does, and has no rows for that */
+    const uint32_t *nodes; /* all that own any */
     size_t node_count;
     struct owner *children; /* largest first */
     size_t child_count;

@@ -91,9 +91,12 @@ static void add_pass(struct finder *finder, uint32_t start)
             else if (edge->step == STEP_NEXT)
                 join(finder, edge->to, number, &pending);
         }
-        each_holder (holder, paths, node)
-            if (paths_edge(paths, holder->edge)->step == STEP_NEXT)
+        each_holder (holder, paths, node) {
+            enum step step = paths_edge(paths, holder->edge)->step;
+            if (step == STEP_NEXT)
                 join(finder, holder->from, number, &pending);
+            pass.has_loss |= step == STEP_GRAD_FN && graph_is_scalar(paths->graph, holder->from);
+        }
     }
     for (size_t i = first_use; i < finder->uses.count; i++) {
         if (finder->uses.items[i].count > pass.uses) {
@@ -118,11 +121,16 @@ static void compare_passes(struct finder *finder)
         latest[use->weight] = pass->first > latest[use->weight] ? pass->first : latest[use->weight];
         savers[use->weight] += pass->saves;
     }
-    vec_each (use, &finder->uses)
-        reused[use->pass - 1] += latest[use->weight] > passes[use->pass - 1].last;
+    AUTO_FREE bool *ends_in_loss = allocate(count, sizeof *ends_in_loss);
+    vec_each (use, &finder->uses) {
+        const struct pass *pass = &passes[use->pass - 1];
+        reused[use->pass - 1] += latest[use->weight] > pass->last;
+        ends_in_loss[use->weight] |= latest[use->weight] == pass->first && pass->has_loss;
+    }
     /* One weight in common may be a tied embedding, within a single step. */
     vec_each (pass, &finder->passes->list) {
         pass->superseded = reused[pass - passes] && 4 * reused[pass - passes] >= pass->weights;
+        pass->loss_follows = ends_in_loss[pass->busiest];
         pass->rivals = savers[pass->busiest];
     }
 }

@@ -16,8 +16,10 @@ struct pass {
     uint32_t chain;       /* of those uses, how many follow from one another, as in an RNN */
     uint32_t rivals;      /* passes that have saved tensors and use that weight, this one too */
     bool saves;
-    bool superseded; /* a later pass uses a good part of its weights */
-    bool evaluating; /* all the modules that it goes through are in eval mode */
+    bool has_loss;     /* a scalar tensor ends it */
+    bool loss_follows; /* so does the latest pass through its busiest weight */
+    bool superseded;   /* a later pass uses a good part of its weights */
+    bool evaluating;   /* all the modules that it goes through are in eval mode */
 };
 
 struct passes {

@@ -41,6 +41,21 @@ const struct owner *heart_of_row(const struct owner *row)
     return row;
 }
 
+const char *say_largest(const struct inquiry *inquiry)
+{
+    const struct owner *all = &inquiry->owners->all;
+    for (size_t i = 0; i < all->child_count; i++) {
+        const struct owner *row = &all->children[i];
+        if (row->bytes < inquiry->device->allocated / 4)
+            break;
+        uint64_t bytes = bytes_of_row(inquiry, row);
+        if (is_large(inquiry, bytes, 25))
+            return say(inquiry, " The largest holder now is %s, with %s.",
+                       row->path ? row->path : "unknown", say_share(inquiry, bytes));
+    }
+    return "";
+}
+
 const char *say_frees(const struct inquiry *inquiry, const struct owner *row)
 {
     const struct freed *freed = &row->freed;
@@ -91,7 +106,7 @@ static void blame_traceback(const struct inquiry *inquiry, const struct owner *r
     const char *owner = heart_of_row(largest->child_count ? largest->children : largest)->path;
     enum step root = inquiry->paths->places[row->node].root;
     const char *advice =
-        say(inquiry, "Keep str(error) rather than the exception, or set %s to None.", row->path);
+        say(inquiry, "Keep str(error) rather than the exception, or drop %s.", row->path);
     if (root == STEP_EXCEPTION)
         advice = "Leave the except block first and retry after it, where the exception is gone.";
     else if (starts_with(row->path, "sys.last_"))
@@ -152,10 +167,10 @@ static void blame_workspace(const struct inquiry *inquiry, const struct owner *r
 {
     AUTO_FREE block_list blocks = {0};
     uint64_t bytes = blocks_of_row(inquiry, row, &blocks);
-    uint64_t weights = root == STEP_CACHE ? bytes_in_category(inquiry, CATEGORY_PARAMETER) : 0;
+
     /* Half-precision copies of the weights are what autocast is expected to keep. */
     if (!is_large(inquiry, bytes, WORKSPACE_PERCENT) ||
-        (root == STEP_CACHE ? bytes <= weights : blocks.count <= USUAL_WORKSPACES))
+        (root == STEP_CACHE ? bytes <= inquiry->weights : blocks.count <= USUAL_WORKSPACES))
         return;
     add_finding(
         inquiry,
@@ -203,6 +218,7 @@ void blame_holders(const struct inquiry *inquiry)
         else if (root < STEP_WORKSPACE)
             blame_row(inquiry, &all->children[i]);
     }
+    excuse_small_hoards(inquiry);
     blame_garbage(inquiry, STEP_GARBAGE);
     blame_garbage(inquiry, STEP_CYCLE);
 }

@@ -14,6 +14,7 @@ struct inquiry {
     const struct device *device;
     const struct failure *failure; /* NULL unless this device has run out of memory */
     struct verdict *verdict;
+    uint64_t weights; /* the bytes of the device's parameters */
 };
 
 /* verdict.c */
@@ -35,6 +36,8 @@ uint64_t blocks_of_row(const struct inquiry *inquiry, const struct owner *row, b
 uint64_t bytes_of_row(const struct inquiry *inquiry, const struct owner *row);
 /* Goes down while one child owns nearly all. */
 const struct owner *heart_of_row(const struct owner *row);
+/* A further sentence, where one holder has a good part of the device; else "". */
+const char *say_largest(const struct inquiry *inquiry);
 /* A sentence on what cutting the row's reference frees. */
 const char *say_frees(const struct inquiry *inquiry, const struct owner *row);
 /* Adds the findings that blame a holder. */
@@ -44,6 +47,9 @@ void blame_holders(const struct inquiry *inquiry);
 bool blame_graph(const struct inquiry *inquiry, const struct owner *holder,
                  const struct owner *graph);
 bool blame_hoard(const struct inquiry *inquiry, const struct owner *row);
+
+/* Takes back the findings of blame_hoard that are too small, alone and together. */
+void excuse_small_hoards(const struct inquiry *inquiry);
 
 /* failure_rules.c: what, beside any holder, made the request fail. */
 void blame_failure(const struct inquiry *inquiry);

@@ -85,7 +85,7 @@ static void blame_idle_cache(const struct inquiry *inquiry)
     const struct device *device = inquiry->device;
     uint64_t cached = device->reserved - device->active;
     uint64_t own = device->allocated - bytes_in_category(inquiry, CATEGORY_WORKSPACE);
-    bool idle = own <= device->reserved / 20 && !bytes_in_category(inquiry, CATEGORY_PARAMETER);
+    bool idle = own <= device->reserved / 20 && !inquiry->weights;
 
     bool outgrown =
         own <= device->reserved / 4 && device->reserved >= device->peak_allocated / 2 * 3;
@@ -96,15 +96,16 @@ static void blame_idle_cache(const struct inquiry *inquiry)
         (struct finding){
             .kind = FINDING_CACHE_NOT_LEAK,
             .bytes = cached,
-            .problem = say(
-                inquiry,
-                "Nothing leaks: of the %s that nvidia-smi counts for the allocator, %s is cache.",
-                size_text(device->reserved).text, size_text(cached).text),
+            .problem = say(inquiry,
+                           "No leak was found: of the %s that nvidia-smi counts for the allocator, "
+                           "%s is cache.",
+                           size_text(device->reserved).text, size_text(cached).text),
             .evidence =
                 say(inquiry,
                     "Only %s is allocated, and the peak was %s. PyTorch reuses the rest, and gives "
-                    "it up by itself before it runs out.",
-                    size_text(device->allocated).text, size_text(device->peak_allocated).text),
+                    "it up by itself before it runs out.%s",
+                    size_text(device->allocated).text, size_text(device->peak_allocated).text,
+                    say_largest(inquiry)),
             .advice = "Change nothing. Call torch.cuda.empty_cache() only if another process needs "
                       "the card."});
 }
@@ -155,14 +156,15 @@ void verdict_init(struct verdict *verdict, const struct usage *usage, const stru
         if (!device->proved)
             continue;
         bool failed = snapshot->failure.moment && snapshot->failure.device == device->index;
-        const struct inquiry inquiry = {snapshot,
-                                        usage,
-                                        &usage->paths,
-                                        owners,
-                                        &passes,
-                                        device,
-                                        failed ? &snapshot->failure : NULL,
-                                        verdict};
+        struct inquiry inquiry = {snapshot,
+                                  usage,
+                                  &usage->paths,
+                                  owners,
+                                  &passes,
+                                  device,
+                                  failed ? &snapshot->failure : NULL,
+                                  .verdict = verdict};
+        inquiry.weights = bytes_in_category(&inquiry, CATEGORY_PARAMETER);
         size_t before = verdict->findings.count;
         blame_holders(&inquiry);
         blame_pending(&inquiry);

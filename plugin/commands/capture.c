@@ -12,6 +12,7 @@
 
 /* A busy job spends a good part of its time inside the allocator, but never for long. */
 enum { MAX_ATTEMPTS = 40, RETRY_NANOSECONDS = 250000 };
+enum { LONG_PAUSE_MICROSECONDS = 2000000 };
 
 static uint64_t microseconds(void)
 {
@@ -160,6 +161,10 @@ struct error *capture_and_print(struct call *call, unsigned parts,
     if (error)
         return error;
 
+    if (snapshot.paused_microseconds >= LONG_PAUSE_MICROSECONDS)
+        fprintf(call->notes,
+                "gpumem: the job was paused for %.1f s. `blocks --no-owners` needs far less.\n",
+                (double)snapshot.paused_microseconds / 1e6);
     if (snapshot.no_names && (parts & CAPTURE_HOLDERS) == CAPTURE_HOLDERS)
         fprintf(call->notes, "gpumem: no Python names are shown: %s.\n", snapshot.no_names);
     if (!snapshot.incomplete || has_proved_device(&snapshot))

@@ -63,6 +63,11 @@ static struct error *run(struct call *call)
     if (snapshot.no_names)
         snapshot_add_fact(&snapshot, "names", "none, because %s", snapshot.no_names);
     if (snapshot.graph.nodes.count)
+        snapshot_add_fact(&snapshot, "settings",
+                          snapshot.settings.known
+                              ? "read from the allocator"
+                              : "not found, so `explain SIZE` takes the defaults");
+    if (snapshot.graph.nodes.count)
         note_coverage(&snapshot);
     if (!error || error->kind != ERROR_USAGE)
         print(call, &snapshot, error);

@@ -52,6 +52,8 @@ static void add_row(struct table *table, const struct owner *row, uint64_t depth
                                 plural(row->autograd_nodes)));
     else if (row->count > 1 && row->path && ends_with(row->path, "[*]"))
         add_remark(&remarks, arena_format(arena, "%s items", count_text(row->count).text));
+    if (row->chain)
+        add_remark(&remarks, "a chain of like objects");
     if (row->freed.at_once < row->freed.bytes)
         add_remark(&remarks, "needs gc.collect()");
     text_add(&remarks, remarks.length ? ")" : "");

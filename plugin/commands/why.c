@@ -64,6 +64,10 @@ static struct error *find_by_path(const struct paths *paths, const char *path,
 {
     AUTO_FREE node_list nodes = {0};
     int followed = (int)path_look_up(paths, path, &nodes);
+    if (!nodes.count && starts_with(path + followed, "[-"))
+        return error_new(
+            ERROR_USAGE,
+            "gpumem counts items only from the start.\nWrite the index from 0, or [*].");
     if (!nodes.count && followed)
         return error_new(ERROR_USAGE,
                          "%.*s holds GPU memory, but not through '%s'.\n"

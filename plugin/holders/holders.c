@@ -20,6 +20,7 @@ static void walk_free(struct walk *walk)
     web_free(&walk->reader.web);
     rtti_free(&walk->reader.rtti);
     map_free(&walk->reader.root_objects);
+    map_free(&walk->reader.patients);
     free(walk->natives.items);
 }
 

@@ -138,6 +138,19 @@ static void hide_threads(const struct idioms *idioms, uint32_t local)
     }
 }
 
+/* What an optimizer trains is a parameter, whatever its class. */
+static void mark_trained(const struct idioms *idioms, uint32_t groups)
+{
+    each_edge (group, idioms->graph, groups) {
+        each_edge (entry, idioms->graph, group->to) {
+            if (entry->step != STEP_STRING || strcmp(entry->name, "params") != 0)
+                continue;
+            each_edge (item, idioms->graph, entry->to)
+                node_at(idioms, item->to)->flags |= NODE_IS_PARAMETER;
+        }
+    }
+}
+
 static void respell_instance(const struct idioms *idioms, uint32_t node)
 {
     const struct python_type *type = python_type_of(idioms->python, node_at(idioms, node)->address);
@@ -153,8 +166,10 @@ static void respell_instance(const struct idioms *idioms, uint32_t node)
     /* An optimizer lists its parameters, but they are not known by that list. */
     struct edge *groups =
         type->traits & TRAIT_OPTIMIZER ? attribute(idioms, node, "param_groups") : NULL;
-    if (groups)
+    if (groups) {
         groups->flags |= EDGE_ROUNDABOUT;
+        mark_trained(idioms, groups->to);
+    }
 }
 
 void apply_idioms(struct reader *reader, struct graph *graph)

@@ -23,6 +23,9 @@ struct reader {
     uint32_t node_base_size; /* of torch::autograd::Node; 0 until it is found */
     uint32_t searches_for_base;
 
+    struct map patients; /* from a pybind11 instance to its vector of objects kept alive */
+    bool sought_patients;
+
     uint64_t words_scanned; /* in C++ objects of unknown layout */
 };
 

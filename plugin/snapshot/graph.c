@@ -13,6 +13,14 @@ struct edge *graph_edges_end(const struct graph *graph, uint32_t node)
     return first ? first + graph->nodes.items[node].edge_count : NULL;
 }
 
+bool graph_is_scalar(const struct graph *graph, uint32_t node)
+{
+    if (graph->nodes.items[node].kind != NODE_TENSOR)
+        return false;
+    const struct tensor *tensor = &graph->tensors.items[graph->nodes.items[node].detail];
+    return tensor->shape && !tensor->dimensions;
+}
+
 bool step_has_name(enum step step)
 {
     return step != STEP_INDEX && step != STEP_OBJECT && step != STEP_RUNNING_FRAME;

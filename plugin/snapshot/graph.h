@@ -38,6 +38,7 @@ enum node_flag {
     NODE_IS_LIBRARY = 1 << 8,    /* a frame of an installed package or the standard library */
     NODE_IS_EVALUATING = 1 << 9, /* a Module after eval() */
     NODE_IS_TRACEBACK = 1 << 10,
+    NODE_FINALIZES = 1 << 11, /* its death runs the user's code, which may keep what it holds */
 };
 
 /* How a reference is spelt in a path. */
@@ -127,6 +128,9 @@ struct graph {
 
 struct edge *graph_edges(const struct graph *graph, uint32_t node);
 struct edge *graph_edges_end(const struct graph *graph, uint32_t node);
+
+/* Whether the node is a tensor of no dimensions. */
+bool graph_is_scalar(const struct graph *graph, uint32_t node);
 
 /* Whether the edge's union holds a name rather than an index. */
 bool step_has_name(enum step step);

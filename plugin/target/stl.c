@@ -55,6 +55,20 @@ bool stl_tree_elements(struct target *target, addr_t at, address_list *elements)
     return !pending.count && !left;
 }
 
+/* Buckets and their number, the first element, the number of elements, and a load factor of 1. */
+bool stl_hash_elements(struct target *target, addr_t at, address_list *elements)
+{
+    enum { ONE = 0x3f800000, MAX_ELEMENTS = 1 << 20 };
+    uint64_t left = target_word(target, at + 24);
+    if (target_u32(target, at + 32) != ONE || left > MAX_ELEMENTS ||
+        left > target_word(target, at + 8))
+        return false;
+    addr_t node = target_word(target, at + 16);
+    for (; node && left; node = target_word(target, node), left--)
+        vec_push(elements, node + 8);
+    return !node && !left;
+}
+
 struct ska_table {
     addr_t entries;
     uint64_t last_slot;

@@ -7,6 +7,7 @@
 enum {
     STL_VECTOR_SIZE = 24,
     STL_TREE_SIZE = 48,
+    STL_HASH_SIZE = 56,
     SKA_TABLE_SIZE = 32,
     STL_MAX_ITEMS = 1 << 27,
 };
@@ -24,6 +25,9 @@ bool stl_vector(struct target *target, addr_t at, struct stl_vector *vector);
 bool stl_is_tree(struct target *target, addr_t at);
 /* Appends the address of each element. False if they are not as many as the header says. */
 bool stl_tree_elements(struct target *target, addr_t at, address_list *elements);
+
+/* The same for a std::unordered_map or set; false if there is none. */
+bool stl_hash_elements(struct target *target, addr_t at, address_list *elements);
 
 bool ska_is_table(struct target *target, addr_t at);
 /* Appends the address of each element, which has `size` bytes. False if they are not as many as

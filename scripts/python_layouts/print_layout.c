@@ -48,6 +48,7 @@ FIXED(PyTypeObject, tp_dict, 264);
 FIXED(PyTypeObject, tp_dictoffset, 288);
 FIXED(PyTypeObject, tp_bases, 336);
 FIXED(PyTypeObject, tp_mro, 344);
+FIXED(PyTypeObject, tp_finalize, 392);
 
 static void print_state(void)
 {
@@ -81,6 +82,7 @@ static void print_state(void)
     OFFSET(published.current_frame, _Py_DebugOffsets, thread_state.current_frame);
     OFFSET(published.pthread, _Py_DebugOffsets, thread_state.thread_id);
 #endif
+    OFFSET(interpreter_dict, PyInterpreterState, dict);
     OFFSET(collector.enabled, struct _gc_runtime_state, enabled);
     OFFSET(collector.generations, struct _gc_runtime_state, generations);
     VALUE(collector.generation_size, sizeof(struct gc_generation));
@@ -119,6 +121,7 @@ static void print_frame(void)
     OFFSET(frame.locals, PyFrameObject, f_locals);
     OFFSET(frame.slots, PyFrameObject, f_localsplus);
     OFFSET(frame.instruction, PyFrameObject, f_lasti);
+    OFFSET(frame.open_blocks, PyFrameObject, f_iblock);
     OFFSET(frame.stack_depth, PyFrameObject, f_stackdepth);
 #else
     WORD(frame.has_function, true);
@@ -160,6 +163,7 @@ static void print_code(void)
     OFFSET(code.name, PyCodeObject, co_name);
     OFFSET(code.first_line, PyCodeObject, co_firstlineno);
     OFFSET(code.lines, PyCodeObject, co_linetable);
+    OFFSET(code.used_names, PyCodeObject, co_names);
     OFFSET(code.stack_size, PyCodeObject, co_stacksize);
 #if MINOR == 10
     OFFSET(code.names[0], PyCodeObject, co_varnames);
@@ -168,6 +172,7 @@ static void print_code(void)
     OFFSET(generator.frame, PyGenObject, gi_frame);
 #else
     OFFSET(code.names[0], PyCodeObject, co_localsplusnames);
+    OFFSET(code.handlers, PyCodeObject, co_exceptiontable);
     OFFSET(code.instructions, PyCodeObject, co_code_adaptive);
     OFFSET(code.first_traceable, PyCodeObject, _co_firsttraceable);
     OFFSET(generator.frame, PyGenObject, gi_iframe);

@@ -27,8 +27,8 @@ def run(path):
             code = compile(source.read(), path, "exec")
         exec(code, vars(main))
     except BaseException:
-        print("TRUTH", '{"failed": true}', flush=True)
         traceback.print_exc()
+        print("TRUTH", '{"failed": true}', flush=True)
     signal.pause()
 
 

@@ -137,8 +137,9 @@ def assert_nearly_all_owned(blocks):
 class Holder:
     """A script in which something holds the tensor that `big()` makes.
 
-    `owner` is that block's path, and `cut` a statement that cuts the reference called `row`, which
-    is `owner` unless given. `frees` says whether that is meant to free the block.
+    `owner` is that block's path ("a|b" where Pythons store it differently), and `cut` a statement
+    that cuts the reference called `row`, which is `owner` unless given. `frees` says whether that
+    is meant to free the block.
     """
 
     name: str
@@ -180,9 +181,11 @@ class Holder:
             blocks = job.ask("blocks")["blocks"]
             owners = job.ask_both_ways("owners")["owners"]
             big = [block for block in blocks if block["requested"] == 12 * MIB]
-            assert (self.owner, self.category) in [(b["owner"], b["category"]) for b in big]
+            owners_of_big = [b["owner"] for b in big if b["category"] == self.category]
+            assert set(self.owner.split("|")) & set(owners_of_big), big
             assert_nearly_all_owned(blocks)
             row = row_at(owners, self.row or self.owner)
+            why = row["at_least"] and job.ask("why", big[0]["address"])["holders"]
             at_once, collected = job.release()
 
         assert (collected >= 12 * MIB) == self.frees
@@ -190,4 +193,4 @@ class Holder:
             assert row["at_least"]
             assert row["frees"] <= collected
         else:
-            assert (row["frees_at_once"], row["frees"]) == (at_once, collected)
+            assert (row["frees_at_once"], row["frees"]) == (at_once, collected), why

@@ -109,6 +109,53 @@ PROBLEMS = [
         """,
     ),
     Problem(
+        "scalars",
+        "container",
+        "losses[*]",
+        "item()",
+        """
+        losses = [make(()).item() if FIXED else make(()) for _ in range(4000 * N)]
+        """,
+    ),
+    Problem(
+        "sweep",
+        "container",
+        "runs[*]",
+        "Drop each model",
+        """
+        runs = []
+        for _ in range(5):
+            net = network(256 * N)
+            runs.append("result" if FIXED else (net, torch.optim.Adam(net.parameters())))
+        """,
+    ),
+    Problem(
+        "linked history",
+        "container",
+        "state",
+        "Drop the items",
+        """
+        class State:
+            def __init__(self, before):
+                self.before, self.board = None if FIXED else before, make(N << 18)
+        net, state = network(512), None
+        for _ in range(40):
+            state = State(state)
+        """,
+    ),
+    Problem(
+        "as many items as layers",
+        "container",
+        "caches[*]",
+        "Drop the items",
+        """
+        net = nn.ModuleList([network(64, 1) for _ in range(4)])
+        def decode():
+            return [(make(8, 256 * N, 256), make(8, 256 * N, 256)) for _ in net]
+        caches = decode() if FIXED else [decode() for _ in range(4)]
+        """,
+    ),
+    Problem(
         "list of errors",
         "traceback",
         "errors[*] → load().features",
@@ -283,6 +330,21 @@ HEALTHY = {
         hidden.sum().backward()
         pause()
     """,
+    "two losses, gradients as values, pruned and bare weights": """
+        import torch.nn.utils.prune
+        net = network(1024)
+        real, fake = net(make(8192, 1024)).mean(), net(make(8192, 1024)).mean()
+        pause()
+        gradients = torch.autograd.grad(real + fake, list(net.parameters()))
+        pause()
+        for layer in net[::2]:
+            torch.nn.utils.prune.identity(layer, "weight")
+        pause()
+        del net, layer, gradients, real, fake
+        weights = [make(2048, 2048).requires_grad_() for _ in range(6)]
+        optimizer = torch.optim.SGD(weights, 0.1)
+        pause()
+    """,
     "evaluation": """
         net = nn.Sequential(*[nn.Conv2d(32, 32, 3, padding=1) for _ in range(8)]).cuda().eval()
         net[4].register_forward_hook(lambda *_: pause())
@@ -303,6 +365,15 @@ def test_nothing_is_wrong_at_any_point_of_a_healthy_step(forks, name):
             if point < 3:
                 job.job.release()
                 job.wait()
+
+
+def test_small_hoards_count_together(newest_forks):
+    source = (
+        "for n in range(10): globals()[f'meter{n}'] = [make(1 << 18) for _ in range(5)]\npause()"
+    )
+    with newest_forks.job(f"FIXED = False{PRELUDE}{source}") as job:
+        findings = job.ask("explain")["findings"]
+    assert [finding["owner"] for finding in findings] == [f"meter{n}[*]" for n in range(10)]
 
 
 @pytest.mark.parametrize("settings", ["", "expandable_segments:True"])

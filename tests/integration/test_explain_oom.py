@@ -52,6 +52,7 @@ def test_a_request_fares_as_explain_says(forks, settings):
     seed = f"{forks.build.name} {settings}"
     chance, outcomes = random.Random(seed), set()
     with forks.job(HISTORY.format(settings=settings, seed=seed)) as job:
+        assert job.ask("doctor")["facts"]["settings"] == "read from the allocator"
         for _ in range(int(os.environ.get("GPUMEM_REQUESTS", "25"))):
             blocks = [block for segment in job.truth["segments"] for block in segment["blocks"]]
             idle = [block["size"] for block in blocks if block["state"] != "active_allocated"]

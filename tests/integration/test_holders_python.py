@@ -67,6 +67,13 @@ CONTAINERS = [
         "globals().pop('x')",
     ),
     Holder(
+        "queue's own array",
+        "import queue; x = queue.SimpleQueue(); x.put(1); x.put([big()]); x.get()",
+        "x → member[0]|x → list[1][0]|x → list[0][0]",
+        "globals().pop('x')",
+        row="x",
+    ),
+    Holder(
         "numpy objects",
         "import numpy; x = numpy.empty(3, dtype=object); x[1] = [big()]",
         "x[1][0]",
@@ -433,6 +440,43 @@ GARBAGE = [
         "pass",
         row="<garbage: Box>",
         category="garbage",
+    ),
+    Holder(
+        "finalizer that keeps it",
+        """
+        class Lease:
+            def __del__(self): self.pool.append(self.a)
+        pool = []; x = Lease(); x.pool, x.a = pool, big()
+        """,
+        "x.a",
+        "globals().pop('x')",
+        row="x",
+        frees=False,
+        at_least=True,
+    ),
+    Holder(
+        "finalizer that cannot",
+        "class Noisy:\n def __del__(self): print()\nx = Noisy(); x.a = big()",
+        "x.a",
+        "globals().pop('x')",
+        row="x",
+    ),
+    Holder(
+        "finally clause that keeps it",
+        """
+        def lend(data):
+            try:
+                with torch.no_grad():
+                    yield
+            finally:
+                pool.append(data)
+        pool = []; x = lend(big()); next(x)
+        """,
+        "x → lend().data",
+        "globals().pop('x')",
+        row="x",
+        frees=False,
+        at_least=True,
     ),
     Holder(
         "frozen cycle",

@@ -189,6 +189,17 @@ AUTOGRAD = [
         category="activation",
     ),
     Holder(
+        "hook that holds its own node's holder",
+        """
+        x = Box(); x.w = big(requires_grad=True)
+        x.node = x.w.view_as(x.w).grad_fn.next_functions[0][0]
+        x.node.register_hook(functools.partial(print, x))
+        """,
+        "x.w",
+        DROP,
+        row="x",
+    ),
+    Holder(
         "saved-tensor hooks",
         """
         with torch.autograd.graph.saved_tensors_hooks(lambda t: [t], lambda box: box[0]):
@@ -235,9 +246,9 @@ def test_holder(forks, holder):
     holder.check(forks)
 
 
-# PyTorch has no TorchScript from Python 3.15 on.
+# PyTorch 2.16 has no torch.jit.script.
 @pytest.mark.parametrize(
-    "build", [b for b in BUILDS if b.python_version < (3, 15)], ids=lambda b: b.name, indirect=True
+    "build", [b for b in BUILDS if b.torch_version < (2, 16)], ids=lambda b: b.name, indirect=True
 )
 def test_script_module(forks):
     Holder(
@@ -252,7 +263,7 @@ def test_script_module(forks):
         x = [torch.jit.script(Net())]
         x[0].table = big()
         """,
-        "x[0]._c → Object → Tensor",
+        "x[0].forward → Object → Tensor",
         "x.clear()",
         row="x[0]",
     ).check(forks)

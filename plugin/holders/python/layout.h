@@ -46,7 +46,7 @@ struct python_layout {
         bool tagged;    /* its slots are _PyStackRefs, whose low bits mark a borrowed one */
         bool has_function;
         int function, code; /* either may be 0 */
-        int previous, globals, locals, object, owner, slots;
+        int previous, globals, locals, object, owner, slots, open_blocks;
         int instruction;                           /* a pointer; if `is_object`, an index */
         int stack_depth, stack_top, stack_pointer; /* one of the three */
     } frame;
@@ -54,7 +54,7 @@ struct python_layout {
         int back, frame, trace, extra_locals, locals_cache;
     } frame_object;
     struct {
-        int file, name, first_line, lines, stack_size, names[3];
+        int file, name, first_line, lines, stack_size, names[3], used_names, handlers;
         int instructions, first_traceable;
     } code;
     struct {
@@ -74,7 +74,7 @@ struct python_layout {
         enum attribute_storage storage;
         int shared_keys; /* in a heap type */
     } dict;
-    int tuple_items, ascii_size, compact_size;
+    int interpreter_dict, tuple_items, ascii_size, compact_size;
     bool tagged_integers;
 };
 

@@ -119,11 +119,19 @@ void link_generator(struct reader *reader, addr_t generator)
 {
     const struct python_layout *layout = &reader->python->layout;
     addr_t frame = generator + layout->generator.frame;
-    if (layout->frame.is_object)
-        link_object(reader, target_word(reader->target, frame), (struct link){.step = STEP_FRAME});
-    else if ((int8_t)target_u8(reader->target, generator + layout->generator.state) <
-             layout->generator.executing)
-        web_link(&reader->web, frame_node(reader, frame),
-                 (struct link){.step = STEP_FRAME, .proof = PROOF_UNCOUNTED});
+    uint32_t node = ROOT_NODE;
+    if (layout->frame.is_object) {
+        frame = target_word(reader->target, frame);
+        node = object_node(reader, frame);
+    } else if ((int8_t)target_u8(reader->target, generator + layout->generator.state) <
+               layout->generator.executing) {
+        node = frame_node(reader, frame);
+    }
+    web_link(&reader->web, node,
+             (struct link){.step = STEP_FRAME,
+                           .proof = layout->frame.is_object ? PROOF_COUNTED : PROOF_UNCOUNTED});
+    if (node && frame_is_in_try(reader->python, frame) &&
+        !code_is_library(reader->python, frame_code(reader->python, frame)))
+        reader->web.nodes.items[node].flags |= NODE_FINALIZES;
     link_handled(reader, generator + layout->generator.handled, (struct link){.step = STEP_ARROW});
 }

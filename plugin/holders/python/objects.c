@@ -2,7 +2,7 @@
 
 #include "holders/torch/torch.h"
 
-enum { MAX_SCANNED_ITEM_BYTES = 1 << 20, MAX_WEAK_REFERENCES = 64 };
+enum { MAX_SCANNED_ITEM_BYTES = 1 << 20, MAX_SCANNED_ITEMS = 1 << 22, MAX_WEAK_REFERENCES = 64 };
 enum { WEAKREF_CALLBACK = 24, WEAKREF_NEXT = 48 };
 
 static enum node_kind kind_of(const struct python_type *type)
@@ -46,6 +46,7 @@ uint32_t object_node(struct reader *reader, addr_t object)
                        .flags = (type->traits & TRAIT_MODULE ? NODE_IS_MODULE : 0) |
                                 (type->traits & TRAIT_OPTIMIZER ? NODE_IS_OPTIMIZER : 0) |
                                 (type->traits & TRAIT_PARAMETER ? NODE_IS_PARAMETER : 0) |
+                                (type->traits & TRAIT_FINALIZER ? NODE_FINALIZES : 0) |
                                 (type->family == FAMILY_TRACEBACK ? NODE_IS_TRACEBACK : 0) |
                                 (type->family == FAMILY_EXCEPTION ? NODE_IS_EXCEPTION : 0),
                        .kind = kind_of(type),
@@ -57,6 +58,21 @@ void link_object(struct reader *reader, addr_t object, struct link link)
 {
     if (object && (link.proof < PROOF_SCANNED || python_type_if_alive(reader->python, object)))
         web_link(&reader->web, object_node(reader, object), link);
+}
+
+/* A pointer and a length are an array of objects, such as a queue's ring, if nothing else is in it.
+ */
+static void scan_array(struct reader *reader, addr_t items, uint64_t count)
+{
+    addr_t item;
+    for (uint64_t i = 0; i < count; i++)
+        if (count > MAX_SCANNED_ITEMS ||
+            !target_read(reader->target, items + 8 * i, &item, sizeof item) ||
+            (item && !python_type_of(reader->python, item)))
+            return;
+    for (uint64_t i = 0; i < count; i++)
+        link_object(reader, target_word(reader->target, items + 8 * i),
+                    (struct link){.step = STEP_MEMBER, .proof = PROOF_SCANNED});
 }
 
 static void scan_word(struct reader *reader, addr_t object, uint64_t offset)
@@ -73,7 +89,8 @@ static void scan_word(struct reader *reader, addr_t object, uint64_t offset)
     /* Each class of autograd node has a Python type of its own, with just this pointer in it. */
     if (offset == OBJECT_BODY && role_of(reader, word) == ROLE_AUTOGRAD_NODE)
         link.proof = PROOF_COUNTED;
-    link_counted_pointer(reader, at, link);
+    if (!link_counted_pointer(reader, at, link))
+        scan_array(reader, word, target_word(reader->target, at + 8));
 }
 
 static void link_fields(struct reader *reader, addr_t object, const struct python_type *type)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "holders/python/dict.h"
+#include "holders/python/frame.h"
 #include "holders/python/value.h"
 
 #include <stdlib.h>
@@ -18,6 +19,7 @@ enum {
     TYPE_DICT_OFFSET = 288,
     TYPE_BASES = 336,
     TYPE_MRO = 344,
+    TYPE_FINALIZER = 392,
 };
 
 enum {
@@ -154,6 +156,22 @@ static void find_family(struct target *target, struct python_type *type)
     type->family_size = OBJECT_BODY;
 }
 
+/* Code that uses no attribute and no global but a built-in has nowhere to put anything. */
+static bool could_store(struct python *python, addr_t function)
+{
+    addr_t code = target_word(python->target, function + python->layout.function.code);
+    if (!python_is(python, function, FAMILY_FUNCTION) || code_is_library(python, code))
+        return false;
+    addr_t names = target_word(python->target, code + python->layout.code.used_names);
+    for (uint64_t i = 0; i < python_tuple_size(python, names); i++) {
+        CLEANUP(text_free) struct text name = {0};
+        python_add_string(python, python_tuple_item(python, names, i), &name);
+        if (!python_global(python, "builtins", text_string(&name)))
+            return true;
+    }
+    return target_word(python->target, function + python->layout.function.closure);
+}
+
 static void find_traits(struct python *python, struct python_type *type)
 {
     struct target *target = python->target;
@@ -163,6 +181,9 @@ static void find_traits(struct python *python, struct python_type *type)
         addr_t base = target_word(target, mro + python->layout.tuple_items + 8 * i);
         char name[MAX_NAME];
         read_name(target, base, name);
+        if (target_word(target, base + TYPE_FINALIZER) &&
+            could_store(python, dict_get(python, target_word(target, base + TYPE_DICT), "__del__")))
+            type->traits |= TRAIT_FINALIZER;
         for (size_t t = 0; t < LENGTH(traits); t++) {
             if (strcmp(name, traits[t].name) != 0)
                 continue;

@@ -50,6 +50,7 @@ enum trait {
     TRAIT_OPTIMIZER = 1 << 3,
     TRAIT_PARAMETER = 1 << 4,
     TRAIT_WEAK_KEYED = 1 << 5,
+    TRAIT_FINALIZER = 1 << 6, /* a __del__ of the user's own that could store something */
 };
 
 /* A word of an instance that holds a reference or, if it has neither name nor step, may hold one.

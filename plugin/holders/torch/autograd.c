@@ -219,13 +219,17 @@ void read_autograd_node(struct reader *reader, uint32_t index)
     struct base base = read_base(reader, node);
     if (!base.metadata)
         return;
+    /* The collector reaches its hooks through its Python object, if nothing else holds it. */
+    bool traversed = base.wrapper_slot && reader->web.nodes.items[index].references == 1 &&
+                     !class_is(reader, node, "PyNode");
     web_begin(&reader->web, index, true);
     for (addr_t at = base.edges.begin; at < base.edges.end; at += node_pointer_size(reader) + 8)
         link_counted_pointer(reader, at, (struct link){.step = STEP_NEXT});
     for (size_t i = 0; i < base.hook_lists; i++)
         for (addr_t at = base.hooks[i].begin; at < base.hooks[i].end; at += 8)
-            link_hook(reader, target_word(reader->target, at),
-                      (struct link){.step = STEP_ARROW, .name = "hooks"});
+            link_hook(
+                reader, target_word(reader->target, at),
+                (struct link){.step = STEP_ARROW, .collector_follows = traversed, .name = "hooks"});
     /* A shared node does not keep its Python object. */
     if (base.wrapper_slot && reader->intrusive_nodes)
         link_wrapper(reader, node, base.wrapper_slot);

@@ -11,7 +11,6 @@ enum {
     MAX_PLAIN_RUN = 256,  /* words without a pointer, after which memory is taken for data */
     UNSIZED_OBJECT = 128, /* where malloc does not say */
     MAX_ELEMENT = 256,
-    MAX_LIST = 1 << 20,
 };
 
 static void scan_inner(struct reader *reader, addr_t start, uint64_t size, struct scan scan)
@@ -44,19 +43,14 @@ static unsigned scan_vector(struct reader *reader, addr_t at, struct scan scan)
     return STL_VECTOR_SIZE;
 }
 
-/* Buckets and their number, the first element, the number of elements, and a load factor of 1. */
 static unsigned scan_hash_table(struct reader *reader, addr_t at, struct scan scan)
 {
-    const uint32_t one = 0x3f800000;
-    struct target *target = reader->target;
-    uint64_t count = target_word(target, at + 24);
-    if (target_u32(target, at + 32) != one || count > MAX_LIST ||
-        count > target_word(target, at + 8))
+    AUTO_FREE address_list elements = {0};
+    if (!stl_hash_elements(reader->target, at, &elements))
         return 0;
-    for (addr_t node = target_word(target, at + 16); node && count--;
-         node = target_word(target, node))
-        scan_element(reader, node + 8, 8, scan);
-    return 56;
+    vec_each (element, &elements)
+        scan_element(reader, *element, 8, scan);
+    return STL_HASH_SIZE;
 }
 
 static unsigned scan_ska_table(struct reader *reader, addr_t at, struct scan scan)
@@ -93,11 +87,9 @@ static unsigned scan_function(struct reader *reader, addr_t at, struct scan scan
         !target_is_code(target, target_word(target, at + 24)))
         return 0;
     /* A small one may be a bare `this`, so what lies behind it is never more than a hint. */
-    if (!link_managed_tensor(reader, target_word(target, at), scan.link)) {
-        scan.link.proof = scan.saved = PROOF_HINT;
-        scan_element(reader, target_word(target, at), 0, scan);
-    }
-    return 32;
+    scan.link.proof = scan.saved = PROOF_HINT;
+    scan_element(reader, target_word(target, at), 0, scan);
+    return 8; /* the second word may be stale, so this may have started one word early */
 }
 
 static unsigned scan_pointer(struct reader *reader, addr_t at, addr_t word, struct scan scan)
@@ -113,6 +105,8 @@ static unsigned scan_pointer(struct reader *reader, addr_t at, addr_t word, stru
         link_object(reader, word, link);
         return 8;
     }
+    if (!role && !scan.shallow && link_managed_tensor(reader, word, link))
+        return 8;
     static unsigned (*const shapes[])(struct reader *, addr_t, struct scan) = {
         scan_hash_table, scan_ska_table, scan_tree, scan_vector, scan_function};
     for (size_t i = 0; !size && !scan.shallow && i < LENGTH(shapes); i++)

@@ -47,6 +47,9 @@ bool link_wrapper(struct reader *reader, addr_t object, addr_t at);
 /* From a wrapper to its C++ object. */
 void link_wrapped(struct reader *reader, addr_t wrapper, const struct python_type *type);
 
+/* patients.c: from a pybind11 instance to the objects that it keeps alive. */
+void link_patients(struct reader *reader, addr_t instance);
+
 /* tensors.c */
 
 /* For READ_INTRUSIVE: a TensorImpl or StorageImpl. */

@@ -85,10 +85,12 @@ static void link_context(struct reader *reader, addr_t wrapper, const struct pyt
 /* An instance has a pointer to its value, and then the holder that owns it, if it does. */
 static void link_pybind(struct reader *reader, addr_t wrapper)
 {
-    enum { VALUE = 16, HOLDER = 24, STATUS = 48, SIMPLE_AND_HELD = 2 | 4 };
+    enum { VALUE = 16, HOLDER = 24, STATUS = 48, SIMPLE_AND_HELD = 2 | 4, HAS_PATIENTS = 16 };
     struct target *target = reader->target;
     struct link link = {.step = STEP_HIDDEN, .flags = EDGE_OPAQUE};
     addr_t value = target_word(target, wrapper + VALUE);
+    if (target_u8(target, wrapper + STATUS) & HAS_PATIENTS)
+        link_patients(reader, wrapper);
     if ((target_u8(target, wrapper + STATUS) & SIMPLE_AND_HELD) != SIMPLE_AND_HELD)
         return;
     /* A unique_ptr leaves the holder's second word as it was allocated: zero. */
