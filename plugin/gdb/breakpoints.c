@@ -30,10 +30,29 @@ static bool follow_process(struct ledger *ledger, int pid)
     return true;
 }
 
+static struct error *forbidden(const char *setting)
+{
+    return error_new(ERROR_TARGET,
+                     "the gpumem breakpoints cannot be armed while %s is off.\n"
+                     "Use `set %s on` before `run` or `attach`.",
+                     setting, setting);
+}
+
+/* The helpers are traps, and gdb writes them as it writes the guard. */
+static struct error *check_permissions(const struct view *view, bool needs_helper)
+{
+    if (view->read_only)
+        return forbidden("may-write-memory");
+    return needs_helper && view->no_traps ? forbidden("may-insert-breakpoints") : NULL;
+}
+
 /* Installs the guard, or sets the helper that leads to it. On failure nothing is done. */
 static struct error *arm(struct session *session, struct target *target, struct ledger *ledger,
                          const struct guard_outlook *outlook)
 {
+    struct error *error = check_permissions(&session->view, outlook->timing != GUARD_NOW);
+    if (error)
+        return error;
     if (outlook->timing == GUARD_AWAITS_LIBRARY) {
         catchpoints_drop_helper(session, HELPER_START); /* the job has called exec */
         catchpoints_need_helper(session, HELPER_LOAD, 0);
@@ -46,7 +65,7 @@ static struct error *arm(struct session *session, struct target *target, struct 
         return NULL;
     }
     AUTO_FREE struct guard_writes writes = {0};
-    struct error *error = guard_install(target, &outlook->allocator, ledger->watches, &writes);
+    error = guard_install(target, &outlook->allocator, ledger->watches, &writes);
     if (error)
         return error;
     write_words(session, &writes);
@@ -215,17 +234,33 @@ static struct error *update_job(struct session *session, struct ledger *ledger)
     return NULL;
 }
 
+/* Only a helper that was in place shows that what it waits for never happened. */
+static struct error *explain_unarmed(const struct view *view, enum helper awaited)
+{
+    struct error *error = check_permissions(view, true);
+    if (error)
+        return error;
+    const struct view_breakpoint *helper = catchpoints_helper(view, awaited);
+    if (!helper || !helper->enabled)
+        return error_new(ERROR_TARGET,
+                         "the gpumem breakpoints were never armed, because the helper that waits "
+                         "for %s was deleted or disabled.\nUse `run` again, and keep the "
+                         "breakpoints whose commands say _gpumem-arm.",
+                         awaited == HELPER_LOAD ? "PyTorch to load" : "CUDA to start");
+    return error_new(ERROR_TARGET,
+                     "the program ended without %s, so the gpumem breakpoints were never "
+                     "armed.\nIf a child process does the work, attach to that one, or use "
+                     "`set follow-fork-mode child`.",
+                     awaited == HELPER_LOAD ? "loading a CUDA build of PyTorch" : "starting CUDA");
+}
+
 static struct error *explain_exit(struct session *session, const struct ledger *ledger)
 {
     /* `run` clears the hits, so one here shows that the user declined to start again. */
     const struct view_breakpoint *helper = catchpoints_helper(&session->view, HELPER_LOAD);
     bool never_loaded = ledger->run.arming == ARMING_AWAITS_LIBRARY && !(helper && helper->hits);
     if (never_loaded || ledger->run.arming == ARMING_AWAITS_START)
-        return error_new(ERROR_TARGET,
-                         "the program ended without %s, so the gpumem breakpoints were never "
-                         "armed.\nIf a child process does the work, attach to that one, or use "
-                         "`set follow-fork-mode child`.",
-                         never_loaded ? "loading a CUDA build of PyTorch" : "starting CUDA");
+        return explain_unarmed(&session->view, never_loaded ? HELPER_LOAD : HELPER_START);
     for (int i = 0; i < GUARD_WATCHES; i++) {
         const struct view_breakpoint *listed = view_breakpoint(&session->view, ledger->numbers[i]);
         if (ledger->run.arming == ARMING_DONE && !ledger->run.devices && listed && !listed->hits &&

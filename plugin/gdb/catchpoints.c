@@ -17,11 +17,20 @@ static void create_quietly(struct session *session, const char *command)
     session_do(session, "_gpumem-redirect _gpumem-create /dev/null");
 }
 
+static const char *hit_of(struct session *session, int place)
+{
+    return arena_format(&session->view.arena, "*(short *) ($rsp - %#x)", -FRAME_HITS - 8 * place);
+}
+
+/* Parsed before there is a process, $sp would come to mean some other register. $rsp keeps its
+ * meaning, or is a void variable if gdb had no program either. Only ?: can step around that: &&
+ * checks the types on its right even where its left is false. */
 static const char *guard_test(struct session *session, const struct ledger *ledger, int place)
 {
-    struct arena *arena = &session->view.arena;
-    const char *hit = arena_format(arena, "*(short *) ($sp - %#x)", -FRAME_HITS - 8 * place);
-    return arena_format(arena, "*(long long *) ($sp - %d) == %#" PRIx64 " && %s == %#x && ++%s",
+    const char *hit = hit_of(session, place);
+    return arena_format(&session->view.arena,
+                        "$_isvoid($rsp) ? 0 : *(long long *) ($rsp - %d) == %#" PRIx64
+                        " && %s == %#x && ++%s",
                         -FRAME_MAGIC, (uint64_t)GUARD_MAGIC, hit, ledger->watches[place].tag, hit);
 }
 
@@ -45,13 +54,17 @@ void catchpoints_reconcile(const struct view *view, struct ledger *ledger)
             ledger->watches[i] = (struct watch){0};
 }
 
+/* Where the user's condition is false, the hit is counted on to HIT_REPORTED, so that a stop for
+ * another breakpoint does not report it. */
 static void mend_condition(struct session *session, const struct view_breakpoint *found,
-                           const char *test, bool parse_again)
+                           const struct ledger *ledger, int place, bool parse_again)
 {
+    const char *test = guard_test(session, ledger, place);
     if (!*found->condition)
         session_do(session, "condition %d %s", found->number, test);
     else if (!starts_with(found->condition, test))
-        session_do(session, "condition %d %s && (%s)", found->number, test, found->condition);
+        session_do(session, "condition %d %s && ((%s) || !++%s)", found->number, test,
+                   found->condition, hit_of(session, place));
     else if (parse_again)
         session_do(session, "condition %d %s", found->number, found->condition);
 }
@@ -81,7 +94,7 @@ void catchpoints_mend(struct session *session, const struct ledger *ledger, bool
         const struct view_breakpoint *found = view_breakpoint(&session->view, ledger->numbers[i]);
         if (!ledger->watches[i].tag || !found)
             continue;
-        mend_condition(session, found, guard_test(session, ledger, i), parse_again);
+        mend_condition(session, found, ledger, i, parse_again);
         mend_commands(session, found, ledger->labels[i]);
     }
 }
@@ -153,7 +166,7 @@ void catchpoints_hook(struct session *session)
     } hooks[] = {
         {"hook-stop", "_gpumem-stopped"},         {"hook-run", "_gpumem-running"},
         {"hookpost-enable", "_gpumem-changed"},   {"hookpost-condition", "_gpumem-changed"},
-        {"hookpost-commands", "_gpumem-changed"},
+        {"hookpost-commands", "_gpumem-changed"}, {"hookpost-ignore", "_gpumem-changed"},
     };
     for (size_t i = 0; i < LENGTH(hooks); i++) {
         const char *body = view_user_command(&session->view, hooks[i].name);

@@ -15,9 +15,15 @@ void ledger_load(const struct view *view, struct ledger *ledger)
     if (lseek(BRIDGE_STATE, 0, SEEK_END) != sizeof *ledger ||
         pread(BRIDGE_STATE, ledger, sizeof *ledger, 0) != sizeof *ledger)
         *ledger = (struct ledger){.serial = (unsigned)getppid() * 251};
-    for (size_t i = 0; i < GUARD_WATCHES; i++)
+    for (size_t i = 0; i < GUARD_WATCHES; i++) {
         if (ledger->watches[i].tag && !ledger->numbers[i])
             ledger->numbers[i] = view->newest;
+        const struct view_breakpoint *listed = view_breakpoint(view, ledger->numbers[i]);
+        if (listed && listed->ignoring)
+            ledger->last_ignored[i] = listed->hits + listed->ignoring;
+        else if (!listed || listed->hits != ledger->last_ignored[i])
+            ledger->last_ignored[i] = 0;
+    }
 }
 
 struct error *ledger_save(const struct ledger *ledger)
@@ -57,6 +63,7 @@ int ledger_add(struct ledger *ledger, struct watch watch)
         watch.tag = (ledger->serial % TAGS + 1) * HIT_PHASES;
         ledger->watches[place] = watch;
         ledger->numbers[place] = 0;
+        ledger->last_ignored[place] = 0;
         return (int)place;
     }
     return -1;

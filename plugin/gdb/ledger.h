@@ -16,9 +16,12 @@ struct ledger {
     struct watch watches[GUARD_WATCHES];
     int numbers[GUARD_WATCHES];     /* gdb's; 0 until it has made the catchpoint */
     char labels[GUARD_WATCHES][80]; /* for `info breakpoints` */
-    unsigned serial;                /* of the last watch */
-    uint64_t foreign_loads;         /* hits of the user's own `catch load` */
-    bool stay; /* the present stop is not gpumem's alone, so it is not to resume */
+    /* The hit count at which each one's ignore count runs out; 0 once it is past. After that
+     * hit, gdb lists a breakpoint exactly as if it had stopped the job. */
+    uint64_t last_ignored[GUARD_WATCHES];
+    unsigned serial;        /* of the last watch */
+    uint64_t foreign_loads; /* hits of the user's own `catch load` */
+    bool stay;              /* the present stop is not gpumem's alone, so it is not to resume */
 
     struct {
         int pid;
@@ -27,7 +30,7 @@ struct ledger {
     } run;
 };
 
-/* An empty one at first. The newest watch gets its number from the view. */
+/* An empty one at first. The newest watch's number and the ignore counts come from the view. */
 void ledger_load(const struct view *view, struct ledger *ledger);
 struct error *ledger_save(const struct ledger *ledger);
 

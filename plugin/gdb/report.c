@@ -90,12 +90,11 @@ void report_stop(struct session *session, struct target *target, const struct le
     bool reported = false;
     for (int i = -1; (i = ledger_next(ledger, i)) >= 0;) {
         const struct watch *watch = &ledger->watches[i];
-        const struct view_breakpoint *listed = view_breakpoint(&session->view, ledger->numbers[i]);
         if ((uint16_t)stop.hits[i] != watch->tag + HIT_ANSWERED)
             continue;
         session_do(session, "set var *(short *) %#" PRIx64 " = %#x", stack + FRAME_HITS + 8L * i,
                    watch->tag + HIT_REPORTED);
-        if (listed && listed->ignoring)
+        if (ledger->last_ignored[i])
             continue;
         fprintf(session->out, "%sCatchpoint %d, ", reported ? "" : "\n", ledger->numbers[i]);
         uint64_t growth = print_hit(session->out, watch, &stop, stop.hits[i] >> 16);

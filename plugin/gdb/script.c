@@ -33,16 +33,16 @@ static void define(FILE *out, const char *name)
     fprintf(out,
             "define gpumem%s%s\n"
             "  dont-repeat\n"
-            "  set $gpumem_status = 3\n"
-            "  _gpumem-begin\n",
+            "  _gpumem-enter _gpumem-begin-command\n",
             *name ? " " : "", name);
     if (*name)
         fprintf(out, "  _gpumem-word %s\n", name);
-    fputs("  set $_gpumem_word = 0\n"
-          "  while $_gpumem_word < 0d$argc\n"
-          "    eval \"_gpumem-word $arg%d\", $_gpumem_word++\n"
+    fputs("  with language c++ -- set $_gpumem_left = 0d$argc\n"
+          "  while $_gpumem_left\n"
+          "    with language c++ -- eval \"_gpumem-word $arg%d\", $_gpumem_word++\n"
+          "    with language c++ -- set $_gpumem_left--\n"
           "  end\n"
-          "  _gpumem-ask _gpumem-describe\n"
+          "  _gpumem-enter _gpumem-end-command\n"
           "end\n",
           out);
 }

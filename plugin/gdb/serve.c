@@ -4,12 +4,46 @@
 #include "gdb/breakpoints.h"
 #include "gdb/session.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
+
+/* One for each thing that what_is_missing can ask for. */
+enum { MAX_ROUNDS = 3 };
+
+/* The $name that is the whole word, or the whole value in --option=$name; or NULL. */
+static const char *variable_in(const char *word)
+{
+    const char *equals = starts_with(word, "--") ? strchr(word, '=') : NULL;
+    const char *name = equals ? equals + 1 : word;
+    if (name[0] != '$' || !name[1])
+        return NULL;
+    for (const char *at = name + 1; *at; at++)
+        if (!isalnum((unsigned char)*at) && *at != '_')
+            return NULL;
+    return name;
+}
+
+static bool names_a_variable(char **words)
+{
+    while (*words && !variable_in(*words))
+        words++;
+    return *words;
+}
+
+/* The values come from gdb's list of all its variables, so no word is ever evaluated. */
+static void put_in_values(struct view *view, char **words)
+{
+    for (; *words; words++) {
+        const char *name = variable_in(*words), *value = name ? view_variable(view, name) : NULL;
+        if (value)
+            *words = arena_format(&view->arena, "%.*s%s", (int)(name - *words), *words, value);
+    }
+}
 
 /* What takes gdb long to list, or fails for other targets, is asked for once it is needed. Returns
  * the commands that do so and put the request again, or NULL. */
@@ -18,6 +52,8 @@ static const char *what_is_missing(const struct view *view, char **words)
     const struct command *command = words[0] ? command_named(words[0]) : NULL;
     if (command && command->place == IN_DEBUGGER && !view->lists_breakpoints)
         return "set $_gpumem_watching = 1\n_gpumem-ask _gpumem-describe";
+    if (!view->variables && names_a_variable(words))
+        return "set $_gpumem_variables = 1\n_gpumem-ask _gpumem-describe";
     if (view->target == VIEW_CORE && !view->files)
         return "_gpumem-ask _gpumem-describe-core";
     if (view->target == VIEW_REMOTE && !view->files && view->selected_stack)
@@ -52,7 +88,12 @@ static bool write_reply(FILE *reply, struct session *session, char **words)
         return true;
     const char *missing = what_is_missing(&session->view, words);
     if (missing)
-        return fprintf(reply, "if 1\n%s\nend\n", missing) > 0;
+        return fprintf(reply,
+                       "if $_gpumem_rounds++ < %d\n%s\nelse\nset $gpumem_status = 3\n"
+                       "echo gpumem: gdb's description of its target cannot be understood.\\n"
+                       "Switch off whatever adds to gdb's output, such as `source -v`.\\n\nend\n",
+                       MAX_ROUNDS, missing) > 0;
+    put_in_values(&session->view, words);
 
     AUTO_FREE char *output = NULL;
     size_t size = 0;

@@ -88,7 +88,7 @@ static void parse_property(struct view *view, struct view_breakpoint *breakpoint
     if (starts_with(line, "\tstop only if "))
         breakpoint->condition = after(line, " if ");
     else if (starts_with(line, "\tignore next "))
-        breakpoint->ignoring = true;
+        breakpoint->ignoring = strtoull(after(line, " next "), NULL, 10);
     else if (line[0] == '\t' && strstr(line, " already hit "))
         breakpoint->hits = strtoull(after(line, " already hit "), NULL, 10);
     else if (line[0] == ' ')
@@ -125,9 +125,13 @@ void view_parse(const char *text, struct view *view)
 {
     *view = (struct view){0};
     char *rest = arena_string(&view->arena, text);
-    const char *variables = cut(&rest, "\n@commands\n");
-    view->lists_breakpoints = number_at(after(variables, "@watching "));
-    view->newest = number_at(after(variables, "@newest "));
+    char *variables = cut(&rest, "\n@commands\n");
+    const char *heading = cut(&variables, "\n@variables");
+    view->variables = variables;
+    view->lists_breakpoints = number_at(after(heading, "@watching "));
+    view->newest = number_at(after(heading, "@newest "));
+    view->read_only = number_at(after(heading, "@read-only "));
+    view->no_traps = number_at(after(heading, "@no-traps "));
     const char *commands = cut(&rest, "\n@breakpoints\n");
     view->user_commands = arena_format(&view->arena, "\n%s", commands ? commands : "");
     parse_breakpoints(view, cut(&rest, "\n@inferiors\n"));
@@ -159,6 +163,25 @@ const struct view_breakpoint *view_breakpoint(const struct view *view, int numbe
 static const char *text_until(struct view *view, const char *start, const char *end)
 {
     return arena_format(&view->arena, "%.*s", (int)(end - start), start);
+}
+
+/* "$n = 5", "$n = 0x5" in another radix, or "$p = (void *) 0x7f3a00". */
+const char *view_variable(struct view *view, const char *name)
+{
+    const char *marker = arena_format(&view->arena, "\n%s = ", name);
+    const char *start = view->variables ? after(view->variables, marker) : NULL;
+    if (!start)
+        return NULL;
+    const char *value = text_until(view, start, strchrnul(start, '\n'));
+    const char *pointer = value[0] == '(' ? after(value, "*) ") : NULL;
+    bool negative = value[0] == '-';
+    const char *digits = pointer ? pointer : value + negative;
+    char *end;
+    unsigned long long number = strtoull(digits, &end, 0);
+    if (!isdigit((unsigned char)*digits) || (*end && *end != ' '))
+        return NULL;
+    return pointer ? arena_format(&view->arena, "0x%llx", number)
+                   : arena_format(&view->arena, "%s%llu", negative ? "-" : "", number);
 }
 
 const char *view_core_path(struct view *view)

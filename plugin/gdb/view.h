@@ -12,7 +12,8 @@ struct view_breakpoint {
     const char *condition; /* "" for none */
     const char *commands;  /* one to a line */
     uint64_t hits;
-    bool enabled, ignoring;
+    uint64_t ignoring; /* how many more hits */
+    bool enabled;
     bool at_stop; /* it had a say in the present stop; known to the stop event alone */
 };
 
@@ -24,6 +25,8 @@ struct view {
     addr_t selected_stack;             /* 0 where the selected thread is running */
     /* `info files` of a core or `info proc mappings` of a remote process; NULL until asked for. */
     const char *files;
+    const char *variables;    /* `show convenience`; NULL until asked for */
+    bool read_only, no_traps; /* may-write-memory and may-insert-breakpoints are off */
 
     bool lists_breakpoints; /* the next two are given only while $_gpumem_watching is set */
     VEC(struct view_breakpoint) breakpoints;
@@ -38,6 +41,9 @@ void view_free(struct view *view);
 
 /* NULL where there is none. */
 const struct view_breakpoint *view_breakpoint(const struct view *view, int number);
+/* What the convenience variable `name`, with its $, holds: an integer in decimal, a pointer in hex,
+ * and NULL for anything else. */
+const char *view_variable(struct view *view, const char *name);
 const char *view_core_path(struct view *view);
 /* The body of a user-defined command; "" where there is none. */
 const char *view_user_command(struct view *view, const char *name);

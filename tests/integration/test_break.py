@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from gdb_rig import MIB, PUPPET, TWO_SMALL_CARDS, Puppet, attach, hits, line_of
+from rig import SCRIPT
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +131,42 @@ def test_each_has_its_own_ignore_count_condition_and_commands(job, debugger):
         output = gdb("continue")
         assert output.count("Catchpoint 1, cuda:0 grew by 40.0 MiB") == 3
         assert all(f"at {level}\n" in output for level in (280, 320, 360))
+
+
+def test_a_shared_stop_leaves_out_ignored_hits_and_false_conditions(job):
+    with attach(job) as gdb:
+        gdb(*["gpumem break-growth 20MiB"] * 3, "ignore 1 1", "set $n = 0", "condition 2 $n++ > 1")
+        stops = hits(gdb.play(job, "take(20, 20, 20)"))
+        assert ["".join(hit[0] for hit in stop) for stop in stops] == ["3", "13", "123"]
+
+
+def test_any_language_and_tracing_work_without_calls_into_the_job(job, debugger):
+    with attach(job, debugger) as gdb:
+        gdb("set may-call-functions off")
+        for language in "rust", "fortran", "ada", "auto":
+            gdb(f"set language {language}", "delete")
+            output = gdb(f"source {SCRIPT}", "gpumem break-growth 20MiB", "enable")
+            assert len(output.splitlines()) == 2, output
+            (stop,) = gdb.play(job, "take(20)")
+            assert stop.lstrip().startswith("Continuing.\n\nCatchpoint"), stop
+            assert "gdb_puppet.py" in gdb("gpumem where")
+            assert f'"{language}' in gdb("show language")
+        gdb("delete", "set trace-commands on", "gpumem break-oom")
+        assert "ran out of memory" in gdb.stop_at(job, "overflow()")
+
+
+def test_a_word_that_is_a_variable_stands_for_its_number(job):
+    with attach(job) as gdb:
+        gdb("set $size = 40 << 20", "set $card = 1", "set $half = 0.5", "set radix 16")
+        assert "40.0 MiB, on cuda:1." in gdb("gpumem break-growth $size --device $card")
+        assert "40.0 MiB, on cuda:1." in gdb("gpumem break-above 40MiB --device=$card")
+        gdb.play(job, "take(40, device=1)")
+        why = gdb(f"gpumem why {gdb.value('$gpumem_address'):#x}")
+        assert "held[0]" in why
+        assert gdb("gpumem why $gpumem_address") == why
+        assert gdb("set $block = (char *) $gpumem_address", "gpumem why $block") == why
+        words = "$card++ $card=2 a$card $half $unset"
+        assert f"not '{words} 1'." in gdb(f"gpumem where {words} $card")
 
 
 def test_commands_set_where_no_hook_sees_it_do_not_silence_the_stop(job):

@@ -146,6 +146,31 @@ def test_a_run_that_could_never_stop_says_so(newest, tmp_path, source, message):
         assert message in gdb("run")
 
 
+@pytest.mark.parametrize("program", [[], ["/bin/sh"]], ids=["no-program", "program"])
+def test_real_signals_before_the_first_stop_pass(debugger, program):
+    with Gdb(debugger, *program) as gdb:
+        gdb("set language fortran", "gpumem break-oom", "file /bin/sh")
+        output = gdb("run -c '/bin/true; kill -WINCH $$; echo finished'")
+        assert "finished" in output
+        assert "ended without loading" in output
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        (["starti", "delete 2", "continue"], "PyTorch to load was deleted or disabled"),
+        (["starti", "disable 2", "continue"], "PyTorch to load was deleted or disabled"),
+        (["set may-write-memory off", "run"], "while may-write-memory is off"),
+    ],
+    ids=["deleted", "disabled", "read-only"],
+)
+def test_a_run_that_was_not_watched_claims_nothing_about_pytorch(steps, message):
+    with Gdb(GDB, "/bin/true") as gdb:
+        output = gdb("gpumem break-oom", *steps)
+        assert message in output
+        assert "ended without" not in output
+
+
 def test_it_is_armed_in_a_program_that_a_launcher_execs(newest, tmp_path):
     launcher = 'exec env "$@"'
     loader = [f"{name}={value}" for name, value in newest.env().items() if name.startswith("LD_")]

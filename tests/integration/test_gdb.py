@@ -134,6 +134,14 @@ def test_help_and_a_second_sourcing(debugger):
         assert gdb.value("$gpumem_status") == 3
 
 
+def test_a_description_that_cannot_be_read_is_an_error(tmp_path):
+    (tmp_path / "steps").write_text("gpumem break-oom\n")
+    with Gdb(GDB) as gdb:
+        assert "\ngpumem: gdb's description of" in gdb(f"source -v {tmp_path}/steps")
+        assert gdb.value("$gpumem_status") == 3
+        assert "Catchpoint 1" in gdb("gpumem break-oom")
+
+
 def test_a_running_job_is_refused(job):
     with Gdb(GDB, "-iex", "set non-stop on") as gdb:
         gdb(f"attach {job.pid}")
