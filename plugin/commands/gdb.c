@@ -15,8 +15,15 @@ static struct error *run(struct call *call)
     if (error)
         return error;
 
-    /* Both take effect before gdb loads a program or attaches. */
-    char *start[] = {cuda ? "cuda-gdb" : "gdb", "-iex", "set auto-solib-add off", "-ix", script};
+    /* These take effect before gdb loads a program or attaches. It reads libc whatever it is told,
+     * and with it any separate debug information, which takes a third of the time to attach. */
+    char *start[] = {cuda ? "cuda-gdb" : "gdb",
+                     "-iex",
+                     "set auto-solib-add off",
+                     "-iex",
+                     "set debug-file-directory",
+                     "-ix",
+                     script};
     AUTO_FREE VEC(char *) arguments = {0};
     for (size_t i = 0; i < LENGTH(start); i++)
         vec_push(&arguments, start[i]);
