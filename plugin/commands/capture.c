@@ -76,10 +76,11 @@ static struct error *read_python(struct target *target, unsigned parts, struct s
         if ((parts & CAPTURE_VERSIONS) == CAPTURE_VERSIONS)
             note_versions(&python, snapshot);
     }
+    if (!(parts & CAPTURE_BLOCKS) && target->damage)
+        return error_new(ERROR_TARGET, "stacks may be missing: part of %s cannot be read.\n%s",
+                         target->name, target->damage);
     if ((parts & CAPTURE_HOLDERS) != CAPTURE_HOLDERS || !has_proved_device(snapshot))
         return NULL;
-    /* In a damaged core any reference may be the one that is missing, and any owner the wrong one.
-     */
     struct holders_options options = {.full_walk = getenv("GPUMEM_FULL_WALK")};
     struct guard_stop stop;
     bool stopped = guard_current_stop(target, &stop);
@@ -89,6 +90,7 @@ static struct error *read_python(struct target *target, unsigned parts, struct s
         options.being_allocated = stop.address;
         options.allocating_thread = stop.thread;
     }
+    /* In a damaged core any reference may be missing, and so any owner wrong. */
     struct error *error = target->damage ? NULL : holders_read(&python, &options, snapshot);
     if (!error && target->damage) {
         graph_free(&snapshot->graph);
@@ -167,7 +169,7 @@ struct error *capture_and_print(struct call *call, unsigned parts,
                 (double)snapshot.paused_microseconds / 1e6);
     if (snapshot.no_names && (parts & CAPTURE_HOLDERS) == CAPTURE_HOLDERS)
         fprintf(call->notes, "gpumem: no Python names are shown: %s.\n", snapshot.no_names);
-    if (!snapshot.incomplete || has_proved_device(&snapshot))
+    if (!snapshot.incomplete || has_proved_device(&snapshot) || !(parts & CAPTURE_BLOCKS))
         error = print(call, &snapshot, context);
     if (!snapshot.incomplete)
         return error;

@@ -156,16 +156,16 @@ static void respell_instance(const struct idioms *idioms, uint32_t node)
     const struct python_type *type = python_type_of(idioms->python, node_at(idioms, node)->address);
     if (!type)
         return;
-    if (type->traits & TRAIT_MODULE)
-        respell_module(idioms, node, type->traits);
+    unsigned traits = python_traits(idioms->python, type);
+    if (traits & TRAIT_MODULE)
+        respell_module(idioms, node, traits);
     if (type->family == FAMILY_THREAD_LOCAL)
         hide_threads(idioms, node);
-    struct edge *data = type->traits & TRAIT_WEAK_KEYED ? attribute(idioms, node, "data") : NULL;
+    struct edge *data = traits & TRAIT_WEAK_KEYED ? attribute(idioms, node, "data") : NULL;
     if (data)
         respell(data, STEP_HIDDEN);
     /* An optimizer lists its parameters, but they are not known by that list. */
-    struct edge *groups =
-        type->traits & TRAIT_OPTIMIZER ? attribute(idioms, node, "param_groups") : NULL;
+    struct edge *groups = traits & TRAIT_OPTIMIZER ? attribute(idioms, node, "param_groups") : NULL;
     if (groups) {
         groups->flags |= EDGE_ROUNDABOUT;
         mark_trained(idioms, groups->to);

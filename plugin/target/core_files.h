@@ -26,8 +26,8 @@ struct core_file *core_files_at(const struct core_files *files, addr_t address);
 /* Reads only what the core itself has. */
 typedef size_t dumped_reader(struct target *target, addr_t address, void *into, size_t size);
 
-/* Opens the file on disk, unless it is not the one that was mapped. A library that is missing or
- * differs is noted as the target's damage. */
+/* Opens the file on disk, unless it is not the one that was mapped. PyTorch's or Python's being
+ * missing or different is noted as the target's damage. */
 void core_file_open(struct target *target, struct core_file *file, dumped_reader *read_dumped);
 size_t core_file_read(const struct core_file *file, addr_t address, void *into, size_t size);
 void core_files_free(struct core_files *files);

@@ -66,7 +66,13 @@ def crashed(newest, tmp_path_factory):
     library = allocator_library(newest)
     copy = Path(shutil.copy(library, tmp_path_factory.mktemp("lib")))
     source = f"""
-        import ctypes, os, resource, runpy
+        import ctypes, importlib.util, os, resource, runpy, shutil
+        # An extension that will be gone by the time that the core is read.
+        gone = shutil.copy(importlib.util.find_spec("_random").origin, {str(copy.parent)!r})
+        spec = importlib.util.spec_from_file_location("_random", gone)
+        extension = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(extension)
+        generator = extension.Random()
         resource.setrlimit(resource.RLIMIT_CORE, (resource.RLIM_INFINITY,) * 2)
         ctypes.CDLL({str(library.with_name("libtorch_global_deps.so"))!r}, ctypes.RTLD_GLOBAL)
         ctypes.CDLL({str(library.with_name("libc10.so"))!r})
@@ -76,6 +82,7 @@ def crashed(newest, tmp_path_factory):
     with Job(newest, source) as job:
         job.live = [gpumem_json(*command, "--pid", job.pid) for command in COMMANDS]
         job.core, job.library = dump_by_kernel(job), copy
+        next(copy.parent.glob("_random*")).unlink()
         yield job
 
 
@@ -99,6 +106,7 @@ class TestKernelCore:
         result = gpumem("blocks", "--core", cut, status=3)
         assert "cut short" in result.stderr
         assert "trainer" not in result.stdout
+        assert "cut short" in gpumem("where", "--core", cut, status=3).stderr
 
     @pytest.mark.parametrize(("change", "message"), [(0, "is missing"), (1, "is another build")])
     def test_a_library_that_has_changed_is_named(self, crashed, change, message):

@@ -38,15 +38,16 @@ uint32_t object_node(struct reader *reader, addr_t object)
     uint32_t node = web_find(&reader->web, object);
     if (node || (type->family == FAMILY_TYPE && !python_type_is_on_heap(python, object)))
         return node;
+    unsigned traits = python_traits(python, type);
     return web_add(&reader->web,
                    (struct web_node){
                        .address = object,
                        .type = type->name,
                        .references = python_reference_count(python, object),
-                       .flags = (type->traits & TRAIT_MODULE ? NODE_IS_MODULE : 0) |
-                                (type->traits & TRAIT_OPTIMIZER ? NODE_IS_OPTIMIZER : 0) |
-                                (type->traits & TRAIT_PARAMETER ? NODE_IS_PARAMETER : 0) |
-                                (type->traits & TRAIT_FINALIZER ? NODE_FINALIZES : 0) |
+                       .flags = (traits & TRAIT_MODULE ? NODE_IS_MODULE : 0) |
+                                (traits & TRAIT_OPTIMIZER ? NODE_IS_OPTIMIZER : 0) |
+                                (traits & TRAIT_PARAMETER ? NODE_IS_PARAMETER : 0) |
+                                (traits & TRAIT_FINALIZER ? NODE_FINALIZES : 0) |
                                 (type->family == FAMILY_TRACEBACK ? NODE_IS_TRACEBACK : 0) |
                                 (type->family == FAMILY_EXCEPTION ? NODE_IS_EXCEPTION : 0),
                        .kind = kind_of(type),

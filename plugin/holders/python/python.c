@@ -141,6 +141,7 @@ void python_close(struct python *python)
     free(python->threads.items);
     free((void *)python->described.items);
     map_free(&python->types);
+    map_free(&python->traits);
     arena_free(&python->arena);
 }
 

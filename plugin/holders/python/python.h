@@ -11,7 +11,9 @@ enum {
     OBJECT_TYPE = 8,
     OBJECT_SIZE = 16,
     OBJECT_BODY = 16,
+    TYPE_NAME = 24,
     TYPE_DICT = 264,
+    TYPE_MRO = 344,
     MAX_PYTHON_ITEMS = 1 << 28,
 };
 
@@ -23,6 +25,7 @@ struct python {
     const char *standard_library; /* its folder, with a final slash; or NULL */
     struct map types;             /* from a type's address to its place in `described` */
     VEC(struct python_type *) described;
+    struct map traits; /* from a type's address */
     struct arena arena;
 };
 

@@ -1,15 +1,11 @@
 #include "holders/python/type.h"
 
 #include "base/text.h"
-#include "holders/python/dict.h"
-#include "holders/python/frame.h"
-#include "holders/python/value.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    TYPE_NAME = 24,
     TYPE_BASIC_SIZE = 32,
     TYPE_ITEM_SIZE = 40,
     TYPE_FLAGS = 168,
@@ -18,8 +14,6 @@ enum {
     TYPE_BASE = 256,
     TYPE_DICT_OFFSET = 288,
     TYPE_BASES = 336,
-    TYPE_MRO = 344,
-    TYPE_FINALIZER = 392,
 };
 
 enum {
@@ -91,20 +85,6 @@ static const struct {
     {"torch._C._FunctionBase", FAMILY_FUNCTION_CONTEXT},
 };
 
-static const struct {
-    const char *name, *module;
-    enum trait trait;
-} traits[] = {
-    {"Module", "torch.nn.", TRAIT_MODULE},
-    {"Sequential", "torch.nn.", TRAIT_SEQUENTIAL},
-    {"ModuleDict", "torch.nn.", TRAIT_KEYED_MODULE},
-    {"ParameterDict", "torch.nn.", TRAIT_KEYED_MODULE},
-    {"Parameter", "torch.nn.", TRAIT_PARAMETER},
-    {"Optimizer", "torch.optim", TRAIT_OPTIMIZER},
-    {"WeakKeyDictionary", "weakref", TRAIT_WEAK_KEYED},
-    {"WeakIdKeyDictionary", "torch.utils.weak", TRAIT_WEAK_KEYED},
-};
-
 /* Instances are planned word by word: each is known, may be anything, or is left alone. */
 struct plan {
     struct python *python;
@@ -154,46 +134,6 @@ static void find_family(struct target *target, struct python_type *type)
         base = target_word(target, base + TYPE_BASE);
     }
     type->family_size = OBJECT_BODY;
-}
-
-/* Code that uses no attribute and no global but a built-in has nowhere to put anything. */
-static bool could_store(struct python *python, addr_t function)
-{
-    addr_t code = target_word(python->target, function + python->layout.function.code);
-    if (!python_is(python, function, FAMILY_FUNCTION) || code_is_library(python, code))
-        return false;
-    addr_t names = target_word(python->target, code + python->layout.code.used_names);
-    for (uint64_t i = 0; i < python_tuple_size(python, names); i++) {
-        CLEANUP(text_free) struct text name = {0};
-        python_add_string(python, python_tuple_item(python, names, i), &name);
-        if (!python_global(python, "builtins", text_string(&name)))
-            return true;
-    }
-    return target_word(python->target, function + python->layout.function.closure);
-}
-
-static void find_traits(struct python *python, struct python_type *type)
-{
-    struct target *target = python->target;
-    addr_t mro = target_word(target, type->address + TYPE_MRO);
-    uint64_t count = target_word(target, mro + OBJECT_SIZE);
-    for (uint64_t i = 0; i < count && i < MAX_BASES; i++) {
-        addr_t base = target_word(target, mro + python->layout.tuple_items + 8 * i);
-        char name[MAX_NAME];
-        read_name(target, base, name);
-        if (target_word(target, base + TYPE_FINALIZER) &&
-            could_store(python, dict_get(python, target_word(target, base + TYPE_DICT), "__del__")))
-            type->traits |= TRAIT_FINALIZER;
-        for (size_t t = 0; t < LENGTH(traits); t++) {
-            if (strcmp(name, traits[t].name) != 0)
-                continue;
-            CLEANUP(text_free) struct text module = {0};
-            addr_t dict = target_word(target, base + TYPE_DICT);
-            python_add_string(python, dict_get(python, dict, "__module__"), &module);
-            type->traits |=
-                starts_with(text_string(&module), traits[t].module) ? traits[t].trait : 0;
-        }
-    }
 }
 
 static bool take(struct plan *plan, int64_t offset)
@@ -365,9 +305,6 @@ const struct python_type *python_type_of(struct python *python, addr_t object)
     struct python_type *type = describe(python, address);
     map_put(&python->types, address, python->described.count);
     vec_push(&python->described, type);
-    /* Last, since it reads other objects, which may be of this very type. */
-    if (type->on_heap)
-        find_traits(python, type);
     return type;
 }
 

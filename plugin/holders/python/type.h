@@ -66,7 +66,6 @@ struct python_type {
     addr_t address;
     const char *name; /* without its module */
     enum family family;
-    unsigned traits;
     uint64_t basic_size, item_size;
     uint64_t family_size; /* the basic size of the C type that gives it its family */
     int64_t dict_offset, weak_list_offset;
@@ -82,6 +81,9 @@ const struct python_type *python_type_of(struct python *python, addr_t object);
 /* The same for a pointer that may be anything: it must also have a live reference count. */
 const struct python_type *python_type_if_alive(struct python *python, addr_t object);
 bool python_is(struct python *python, addr_t object, enum family family);
+
+/* traits.c: a set of enum trait. */
+unsigned python_traits(struct python *python, const struct python_type *type);
 
 /* Of a type object. One that is static is never freed, and holds no tensors. */
 bool python_type_is_on_heap(struct python *python, addr_t type);

@@ -1,0 +1,56 @@
+#include "unit.h"
+
+#include "snapshot/failure_text.h"
+
+#define MIB ((uint64_t)1 << 20)
+
+TEST(every_wording_gives_the_same_figures)
+{
+    static const char *const messages[] = {
+        "CUDA out of memory. Tried to allocate 512.00 MiB (GPU 3; 8.00 GiB total capacity; "
+        "6.50 GiB already allocated; 100.00 MiB free; 7.00 GiB reserved in total by PyTorch)",
+        "CUDA out of memory. Tried to allocate 512.00 MiB. GPU 3 has a total capacty of 8.00 GiB "
+        "of which 100.00 MiB is free. Process 7 has 1.00 GiB memory in use. Of the allocated "
+        "memory "
+        "6.50 GiB is allocated by PyTorch, and 512.00 MiB is reserved by PyTorch but unallocated.",
+        "In replica 3: CUDA out of memory. Tried to allocate 512.00 MiB. GPU 3 has a total "
+        "capacity "
+        "of 8.00 GiB of which 100.00 MiB is free. Of the allocated memory 6.50 GiB is allocated by "
+        "PyTorch, with 0 bytes allocated in private pools (e.g., CUDA Graphs), and 512.00 MiB is "
+        "reserved by PyTorch but unallocated.",
+    };
+    for (size_t i = 0; i < LENGTH(messages); i++) {
+        struct failure failure = {0};
+        assert_true(failure_from_text(messages[i], &failure));
+        assert_int_equal(failure.device, 3);
+        assert_int_equal(failure.request, 512 * MIB);
+        assert_int_equal(failure.capacity, 8192 * MIB);
+        assert_int_equal(failure.free, 100 * MIB);
+        assert_int_equal(failure.allocated, 6656 * MIB);
+        assert_int_equal(failure.reserved, 7168 * MIB);
+    }
+}
+
+TEST(other_text_changes_nothing)
+{
+    static const char *const messages[] = {
+        "",
+        "CUDA out of memory. Tried to allocate more than 1EB memory.",
+        "CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of",
+        "CUDA out of memory.  is free GPU 1 Tried to allocate 1 KiB total capacity of 1 KiB",
+    };
+    for (size_t i = 0; i < LENGTH(messages); i++) {
+        struct failure failure = {0};
+        assert_false(failure_from_text(messages[i], &failure));
+        assert_int_equal(failure.request, 0);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_wording_gives_the_same_figures),
+        cmocka_unit_test(other_text_changes_nothing),
+    };
+    return cmocka_run_group_tests_name("failure text", tests, NULL, NULL);
+}
