@@ -71,6 +71,23 @@ TENSORS = [
         row="x",
     ),
     Holder(
+        "stale pointer behind an enum",
+        """
+        import ctypes, itertools
+        def plant(tensor):
+            key = torch._C.DispatchKey(1)
+            assert type(key).__base__.__name__ == "pybind11_object"
+            value = ctypes.c_uint64.from_address(id(key) + 16).value
+            words = (ctypes.c_uint64 * 3).from_address(value)
+            words[:] = 1, 0, id(tensor)
+            return key, itertools.repeat(tensor)
+        key, x = plant(big())
+        """,
+        "x → Tensor",
+        DROP,
+        row="x",
+    ),
+    Holder(
         "autocast cache",
         """
         w = torch.empty(2048, 3072, device="cuda", requires_grad=True)

@@ -51,9 +51,9 @@ void link_patients(struct reader *reader, addr_t instance)
     reader->sought_patients = true;
     addr_t at;
     struct stl_vector objects;
-    if (map_get(&reader->patients, instance, &at) && stl_vector(reader->target, at, &objects))
-        scan_memory(reader, objects.begin, objects.end,
-                    (struct scan){
-                        .link = {.step = STEP_ARROW, .flags = EDGE_OPAQUE, .proof = PROOF_SCANNED},
-                        .shallow = true});
+    if (!map_get(&reader->patients, instance, &at) || !stl_vector(reader->target, at, &objects))
+        return;
+    for (at = objects.begin; at < objects.end && target_word(reader->target, at); at += 8)
+        link_object(reader, target_word(reader->target, at),
+                    (struct link){.step = STEP_ARROW, .flags = EDGE_OPAQUE});
 }

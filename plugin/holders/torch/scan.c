@@ -11,6 +11,7 @@ enum {
     MAX_PLAIN_RUN = 256,  /* words without a pointer, after which memory is taken for data */
     UNSIZED_OBJECT = 128, /* where malloc does not say */
     MAX_ELEMENT = 256,
+    SMALLEST_CHUNK = 24,
 };
 
 static void scan_inner(struct reader *reader, addr_t start, uint64_t size, struct scan scan)
@@ -171,6 +172,12 @@ void read_native(struct reader *reader, uint32_t node)
             start = allocation = target_word(reader->target, start);
     }
     uint64_t size = malloc_size(reader->target, allocation);
+    /* The smallest chunk has room for three words. If two are no pointers it holds a number or an
+     * enum, as thousands do, and the third is left over from whatever was there before. */
+    if (size == SMALLEST_CHUNK &&
+        !target_is_pointer(reader->target, target_word(reader->target, allocation)) &&
+        !target_is_pointer(reader->target, target_word(reader->target, allocation + 8)))
+        return;
     enum proof proof = size ? PROOF_SCANNED : PROOF_HINT;
     struct scan scan = {.link = {.step = STEP_ARROW, .proof = proof}, .saved = proof};
 
