@@ -41,7 +41,7 @@ static addr_t find_properties(struct target *target, int device)
     addr_t start, end, lowest = 0;
     if (!module_static_data(target, "libtorch_cuda.so", &start, &end))
         return 0;
-    /* They are near the end, and a deque has several pointers to them close together. */
+    /* A deque has several pointers to them close together, of which the lowest is wanted. */
     for (addr_t at = end - 8; at >= start && (!lowest || lowest - at < 64); at -= 8)
         if (target_word(target, at) && is_properties(target, target_word(target, at)))
             lowest = at;

@@ -50,11 +50,6 @@ static uint64_t round_request(const struct settings *settings, uint64_t size)
     return round_up(size, GRANULE);
 }
 
-static bool is_private(const struct segment *segment)
-{
-    return segment->pool[0] || segment->pool[1];
-}
-
 /* OBSTACLE_COUNT if there is none. */
 static enum obstacle obstacle_of(const struct snapshot *snapshot, const struct block *block,
                                  addr_t stream, uint64_t size)
@@ -63,7 +58,7 @@ static enum obstacle obstacle_of(const struct snapshot *snapshot, const struct b
     const struct settings *settings = &snapshot->settings;
     if (block->state == BLOCK_PENDING_FREE)
         return OBSTACLE_PENDING;
-    if (is_private(segment))
+    if (segment_is_private(segment))
         return OBSTACLE_PRIVATE_POOL;
     if (segment->small != (size <= SMALL_REQUEST))
         return OBSTACLE_OTHER_POOL;
@@ -120,7 +115,7 @@ bool cache_is_expandable(const struct snapshot *snapshot, int device)
 
 uint64_t cache_releasable(const struct snapshot *snapshot, const struct segment *segment)
 {
-    if (is_private(segment) && !segment->abandoned)
+    if (segment_is_private(segment) && !segment->abandoned)
         return 0;
     /* It first waits for every pending block. An expandable segment then goes page by page, and any
      * other only as a whole. */

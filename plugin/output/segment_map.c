@@ -157,7 +157,7 @@ void segment_map_name_pool(const struct segment *segment, struct text *text)
     else
         text_add(text, "default stream");
     text_format(text, ", %s pool", segment->small ? "small" : "large");
-    if (segment->pool[0] || segment->pool[1])
+    if (segment_is_private(segment))
         text_format(text, ", private (%" PRIu64 ", %" PRIu64 ")", segment->pool[0],
                     segment->pool[1]);
     text_add(text, segment->expandable ? ", expandable" : "");

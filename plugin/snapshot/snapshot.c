@@ -41,6 +41,11 @@ const struct segment *snapshot_segment_of(const struct snapshot *snapshot,
     return &snapshot->segments.items[block->segment];
 }
 
+bool segment_is_private(const struct segment *segment)
+{
+    return segment->pool[0] || segment->pool[1];
+}
+
 const struct block *snapshot_block_at(const struct snapshot *snapshot, addr_t address)
 {
     vec_each (block, &snapshot->blocks)

@@ -111,6 +111,8 @@ const char *snapshot_text(struct snapshot *snapshot, const char *untrusted);
 
 const struct segment *snapshot_segment_of(const struct snapshot *snapshot,
                                           const struct block *block);
+/* Whether it is in the pool of a CUDA graph or a MemPool. */
+bool segment_is_private(const struct segment *segment);
 /* The block that holds `address`, or NULL. */
 const struct block *snapshot_block_at(const struct snapshot *snapshot, addr_t address);
 

@@ -55,6 +55,11 @@ enum role role_of(struct reader *reader, addr_t object)
     return class->tag;
 }
 
+bool role_is_counted(enum role role)
+{
+    return role >= ROLE_TENSOR && role <= ROLE_INTRUSIVE;
+}
+
 const char *class_name(struct reader *reader, addr_t object)
 {
     const struct rtti_class *class = rtti_class_of(&reader->rtti, object);
@@ -87,7 +92,7 @@ static uint32_t add_counted(struct reader *reader, addr_t counter, struct web_no
 uint32_t counted_node(struct reader *reader, addr_t object)
 {
     enum role role = object ? role_of(reader, object) : ROLE_NONE;
-    if (role < ROLE_TENSOR || role > ROLE_INTRUSIVE)
+    if (!role_is_counted(role))
         return ROOT_NODE;
     uint32_t known = web_find(&reader->web, object);
     if (known)
@@ -124,7 +129,7 @@ unsigned link_counted_pointer(struct reader *reader, addr_t at, struct link link
     addr_t object = target_word(target, at), control = target_word(target, at + 8);
     enum role role = role_of(reader, object);
     bool shared_node = role == ROLE_AUTOGRAD_NODE && !reader->intrusive_nodes;
-    if (role >= ROLE_TENSOR && role <= ROLE_INTRUSIVE) {
+    if (role_is_counted(role)) {
         if (shared_node && control != target_word(target, object + SHARED_NODE_CONTROL))
             return 0; /* a bare pointer */
         web_link(&reader->web, counted_node(reader, object), link);

@@ -152,7 +152,7 @@ uint32_t owned_node(struct reader *reader, addr_t object)
     if (!target_is_pointer(reader->target, object) || python_type_if_alive(reader->python, object))
         return ROOT_NODE;
     enum role role = role_of(reader, object);
-    if (role >= ROLE_TENSOR && role <= ROLE_INTRUSIVE)
+    if (role_is_counted(role))
         return counted_node(reader, object);
     uint32_t node = web_find(&reader->web, object);
     return node ? node

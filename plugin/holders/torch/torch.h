@@ -23,6 +23,8 @@ enum role {
 /* Learns how this build counts references to autograd nodes, and which malloc it has. */
 void torch_open(struct reader *reader);
 enum role role_of(struct reader *reader, addr_t object);
+/* Whether such an object leads to its own reference count. */
+bool role_is_counted(enum role role);
 /* Its class's plain name, or "". */
 const char *class_name(struct reader *reader, addr_t object);
 bool class_is(struct reader *reader, addr_t object, const char *name);
