@@ -5,11 +5,13 @@ CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
 COMPILE = $(CC) -std=gnu11 -D_GNU_SOURCE -Iplugin $(WARNINGS) $(WERROR) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LIBS := -lelf
+LIBS := -lelf -lsqlite3 -lzstd -lz
 BUILD ?= build
 CACHE = $(shell scripts/cache-dir)
 
-ENGINE_SOURCES := $(sort $(shell find plugin -name '*.[cS]' -not -path 'plugin/gdb/reader/*'))
+ENGINE_SOURCES := $(sort $(shell find plugin -name '*.[cS]' -not -path 'plugin/gdb/reader/*' \
+    -not -path 'plugin/agent/*'))
+AGENT_OBJECTS := $(patsubst %,$(BUILD)/agent/%.o,$(wildcard plugin/agent/*.[cS]))
 ENGINE_OBJECTS := $(ENGINE_SOURCES:%=$(BUILD)/engine/%.o)
 CHECKED_OBJECTS := $(filter-out %/main.c.o,$(ENGINE_SOURCES:%=$(BUILD)/checked/%.o))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
@@ -20,12 +22,19 @@ UNIT_HELPERS := $(patsubst %,$(BUILD)/checked/%.o,\
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/gpumem $(BUILD)/gpumem.gdb $(if $(filter build,$(BUILD)),gpumem.gdb)
+all: $(BUILD)/gpumem $(BUILD)/gpumem-agent.so $(BUILD)/gpumem.gdb $(if $(filter build,$(BUILD)),gpumem.gdb)
 
 # gdb unloads the plugin after every command; nodelete lets it keep its descriptors.
 $(BUILD)/gpumem.so: plugin/gdb/reader/reader.c
 	@mkdir -p $(@D)
 	$(COMPILE) -fPIC -shared -Wl,-z,nodelete $< -o $@
+
+$(BUILD)/gpumem-agent.so: $(AGENT_OBJECTS)
+	$(CC) $(CFLAGS) -shared -Wl,-z,nodelete,-z,now $^ -o $@
+
+$(BUILD)/agent/%.o: %
+	@mkdir -p $(@D)
+	$(COMPILE) -fPIC -fvisibility=hidden -c $< -o $@
 
 # The script holds the plugin's absolute path, so it is out of date once the checkout has moved.
 $(BUILD)/gpumem.gdb: scripts/gpumem.gdb.in $(BUILD)/gpumem $(BUILD)/gpumem.so FORCE
@@ -81,7 +90,7 @@ lint:
 
 # Every C file, tests too, without linking.
 .PHONY: compile-all
-compile-all: $(ENGINE_OBJECTS) $(BUILD)/gpumem.so \
+compile-all: $(ENGINE_OBJECTS) $(AGENT_OBJECTS) $(BUILD)/gpumem.so \
     $(patsubst %,$(BUILD)/engine/%.o,$(wildcard tests/unit/*.c tests/fuzz/*.c))
 
 format:
@@ -102,11 +111,11 @@ demo:
 bench:
 	scripts/setup demo browser
 	$(MAKE) -j$$(nproc) all
-	PYTHONPATH=tests/integration python3 tests/bench/readers.py
-	PYTHONPATH=tests/integration python3 tests/bench/debugger.py
-	PYTHONPATH=tests/integration python3 tests/bench/report.py
+	set -e; for bench in tests/bench/*.py; do PYTHONPATH=tests/integration python3 $$bench; done
 
 clean:
 	rm -rf $(BUILD) gpumem.gdb
+
+include scripts/install.mk $(wildcard tests/*/*.mk)
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -205,10 +205,11 @@ struct error *call_open_target(struct call *call, struct target **target)
         return call->host->open_target(call->host, target);
     const char *pid = call_option(call, "--pid"), *core = call_option(call, "--core");
     if (!pid == !core)
-        return error_new(ERROR_USAGE, "%s needs one target.\nGive either --pid N or --core FILE.",
-                         call->command->name);
+        return error_new(ERROR_USAGE, "%s needs one target.\nGive either --pid N or --core FILE%s.",
+                         call->command->name,
+                         call->command->needs_memory ? "" : ", or --snapshot FILE");
     if (core)
-        return core_open(core, target);
+        return core_open(core, call_option(call, "--sysroot"), target);
     uint64_t number;
     if (!parse_number(pid, INT_MAX, &number) || !number)
         return error_new(ERROR_USAGE,

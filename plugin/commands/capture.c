@@ -1,11 +1,16 @@
 #include "commands/capture.h"
 
 #include "allocator/allocator.h"
+#include "base/clock.h"
+#include "base/progress.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "guard/stop.h"
+#include "history/history.h"
 #include "holders/holders.h"
 #include "holders/python/value.h"
+#include "ranks/origin.h"
+#include "snapshot/file/file.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -13,13 +18,6 @@
 /* A busy job spends a good part of its time inside the allocator, but never for long. */
 enum { MAX_ATTEMPTS = 40, RETRY_NANOSECONDS = 250000 };
 enum { LONG_PAUSE_MICROSECONDS = 2000000 };
-
-static uint64_t microseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
 
 static struct error *read_blocks(struct target *target, struct snapshot *snapshot)
 {
@@ -51,6 +49,13 @@ static bool has_proved_device(const struct snapshot *snapshot)
     return false;
 }
 
+static void drop_holders(struct snapshot *snapshot)
+{
+    graph_free(&snapshot->graph);
+    vec_each (block, &snapshot->blocks)
+        block->node = NO_NODE;
+}
+
 /* `stop` is NULL unless a thread is stopped in the guard. */
 static void read_failure(struct python *python, const struct guard_stop *stop,
                          struct snapshot *snapshot)
@@ -79,6 +84,8 @@ static struct error *read_python(struct target *target, unsigned parts, struct s
     if (!(parts & CAPTURE_BLOCKS) && target->damage)
         return error_new(ERROR_TARGET, "stacks may be missing: part of %s cannot be read.\n%s",
                          target->name, target->damage);
+    if ((parts & CAPTURE_HISTORY) == CAPTURE_HISTORY && has_proved_device(snapshot))
+        history_read(&python, snapshot);
     if ((parts & CAPTURE_HOLDERS) != CAPTURE_HOLDERS || !has_proved_device(snapshot))
         return NULL;
     struct holders_options options = {.full_walk = getenv("GPUMEM_FULL_WALK")};
@@ -93,9 +100,7 @@ static struct error *read_python(struct target *target, unsigned parts, struct s
     /* In a damaged core any reference may be missing, and so any owner wrong. */
     struct error *error = target->damage ? NULL : holders_read(&python, &options, snapshot);
     if (!error && target->damage) {
-        graph_free(&snapshot->graph);
-        vec_each (block, &snapshot->blocks)
-            block->node = NO_NODE;
+        drop_holders(snapshot);
         error = error_new(ERROR_TARGET, "owners are left out: part of %s cannot be read.\n%s",
                           target->name, target->damage);
     }
@@ -112,6 +117,7 @@ static struct error *attempt(struct target *target, unsigned parts, bool last,
 {
     snapshot->pid = target->pid;
     snapshot->live = target->live;
+    origin_read(target, snapshot);
     struct error *error = parts & CAPTURE_BLOCKS ? read_blocks(target, snapshot) : NULL;
     if (!(parts & CAPTURE_STACKS) || (!last && (may_pass(error) || may_pass(snapshot->incomplete))))
         return error;
@@ -130,12 +136,13 @@ struct error *capture(struct target *target, unsigned parts, struct snapshot *sn
     for (int tries = 1;; tries++) {
         *snapshot = (struct snapshot){0};
         bool last = !moves || tries == MAX_ATTEMPTS;
-        uint64_t start = microseconds();
+        int64_t start = clock_steady();
         struct error *error = target_pause(target);
         if (!error)
             error = attempt(target, parts, last, snapshot);
         target_resume(target);
-        paused += moves ? microseconds() - start : 0;
+        paused += moves ? clock_steady() - start : 0;
+        progress_clear();
         if (last || !(may_pass(error) || may_pass(snapshot->incomplete))) {
             snapshot->paused_microseconds = paused;
             snapshot_add_fact(snapshot, "read", "%s of %s", size_text(target->bytes_read).text,
@@ -148,6 +155,25 @@ struct error *capture(struct target *target, unsigned parts, struct snapshot *sn
     }
 }
 
+struct error *capture_call(struct call *call, unsigned parts, struct snapshot *snapshot)
+{
+    const char *saved = call_option(call, "--snapshot");
+    if (saved && (call_option(call, "--pid") || call_option(call, "--core")))
+        return error_new(ERROR_USAGE,
+                         "%s needs one target.\nGive only one of --pid, --core and --snapshot.",
+                         call->command->name);
+    if (saved) {
+        struct error *error = snapshot_load(saved, snapshot);
+        if ((parts & CAPTURE_HOLDERS) != CAPTURE_HOLDERS)
+            drop_holders(snapshot);
+        progress_clear();
+        return error;
+    }
+    CLEANUP(target_close) struct target *target = NULL;
+    struct error *error = call_open_target(call, &target);
+    return error ? error : capture(target, parts, snapshot);
+}
+
 struct error *capture_and_print(struct call *call, unsigned parts,
                                 struct error *(*print)(struct call *call,
                                                        const struct snapshot *snapshot,
@@ -155,11 +181,7 @@ struct error *capture_and_print(struct call *call, unsigned parts,
                                 void *context)
 {
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    struct target *target = NULL;
-    struct error *error = call_open_target(call, &target);
-    if (!error)
-        error = capture(target, parts, &snapshot);
-    target_close(&target);
+    struct error *error = capture_call(call, parts, &snapshot);
     if (error)
         return error;
 

@@ -8,7 +8,8 @@
 enum capture_part {
     CAPTURE_BLOCKS = 1 << 0,
     CAPTURE_STACKS = 1 << 1,
-    CAPTURE_HOLDERS = 1 << 2 | CAPTURE_BLOCKS | CAPTURE_STACKS,
+    CAPTURE_HISTORY = 1 << 4 | CAPTURE_BLOCKS | CAPTURE_STACKS,
+    CAPTURE_HOLDERS = 1 << 2 | CAPTURE_HISTORY,
     CAPTURE_VERSIONS = 1 << 3 | CAPTURE_STACKS,
 };
 
@@ -16,6 +17,9 @@ enum capture_part {
  * the snapshot's `incomplete`. A running job that was paused in the middle of an update is resumed
  * and tried again. The snapshot is to be freed either way. */
 struct error *capture(struct target *target, unsigned parts, struct snapshot *snapshot);
+
+/* The same for the call's own target, or its --snapshot, which has every part. */
+struct error *capture_call(struct call *call, unsigned parts, struct snapshot *snapshot);
 
 /* Captures the call's target and has `print` answer from the snapshot. Returns print's error, or
  * else what made the snapshot incomplete. */

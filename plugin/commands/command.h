@@ -25,13 +25,16 @@ struct command {
     const struct option_spec *options;
     enum command_place place;
     bool reads_target; /* takes --json and, in a shell, --pid and --core */
+    bool needs_memory; /* of the job itself, so it takes no --snapshot */
     bool takes_words;  /* parses its own words */
     struct error *(*run)(struct call *call);
 };
 
 extern const struct command summary_command, blocks_command, owners_command, why_command,
     segments_command, report_command, export_command, explain_command, where_command,
-    doctor_command, break_growth_command, break_above_command, break_oom_command, gdb_command;
+    doctor_command, break_growth_command, break_above_command, break_oom_command, gdb_command,
+    save_command, mark_command, diff_command, record_command, timeline_command, run_command,
+    core_command;
 
 /* In the order of the help; NULL ends it. */
 extern const struct command *const commands[];
@@ -40,7 +43,7 @@ const struct command *command_named(const char *name);
 
 /* Lists of options that `command` accepts at `place`; NULL ends them. */
 struct option_lists {
-    const struct option_spec *lists[4];
+    const struct option_spec *lists[5];
 };
 struct option_lists command_options(const struct command *command, enum command_place place);
 

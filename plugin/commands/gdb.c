@@ -1,6 +1,6 @@
 /* gpumem gdb: start the debugger with gpumem loaded. */
+#include "base/companion.h"
 #include "commands/call.h"
-#include "gdb/script.h"
 
 #include <errno.h>
 #include <string.h>
@@ -11,7 +11,7 @@ static struct error *run(struct call *call)
     char **words = call->words;
     bool cuda = *words && strcmp(*words, "--cuda") == 0;
     AUTO_FREE char *script = NULL;
-    struct error *error = script_find_beside_engine("gpumem.gdb", &script);
+    struct error *error = companion_find("gpumem.gdb", &script);
     if (error)
         return error;
 

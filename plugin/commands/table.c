@@ -3,11 +3,17 @@
 #include <string.h>
 
 const struct command *const commands[] = {
-    &summary_command,   &blocks_command,       &owners_command,
-    &why_command,       &segments_command,     &explain_command,
-    &where_command,     &break_growth_command, &break_above_command,
-    &break_oom_command, &report_command,       &export_command,
-    &gdb_command,       &doctor_command,       NULL, /* the end */
+    &summary_command,     &blocks_command,
+    &owners_command,      &why_command,
+    &segments_command,    &explain_command,
+    &where_command,       &break_growth_command,
+    &break_above_command, &break_oom_command,
+    &mark_command,        &diff_command,
+    &record_command,      &timeline_command,
+    &save_command,        &core_command,
+    &report_command,      &export_command,
+    &run_command,         &gdb_command,
+    &doctor_command,      NULL, /* the end */
 };
 
 const struct command *command_named(const char *name)
@@ -24,8 +30,11 @@ struct option_lists command_options(const struct command *command, enum command_
     static const struct option_spec target[] = {
         {"--pid", "N", "Read a running process, pausing it briefly"},
         {"--core", "FILE", "Read a core file"},
+        {"--sysroot", "DIR", "Look for a core's libraries under this folder"},
         {0},
     };
+    static const struct option_spec saved[] = {{"--snapshot", "FILE", "Read a saved snapshot"},
+                                               {0}};
     struct option_lists result = {0};
     size_t count = 0;
     if (command->options)
@@ -33,6 +42,8 @@ struct option_lists command_options(const struct command *command, enum command_
     if (command->reads_target)
         result.lists[count++] = output;
     if (command->reads_target && place == IN_SHELL)
-        result.lists[count] = target;
+        result.lists[count++] = target;
+    if (command->reads_target && !command->needs_memory)
+        result.lists[count] = saved;
     return result;
 }

@@ -87,7 +87,7 @@ static struct error *open_core(struct view *view, struct target **target)
     if (!path)
         return error_new(ERROR_TARGET, "gdb does not say where its core file is.\n"
                                        "Run gpumem from a shell, with --core FILE.");
-    return core_open(path, target);
+    return core_open(path, NULL, target);
 }
 
 struct error *debuggee_open(struct view *view, struct target **target)

@@ -1,5 +1,6 @@
 #include "gdb/script.h"
 
+#include "base/companion.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -10,21 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-struct error *script_find_beside_engine(const char *name, char **path)
-{
-    AUTO_FREE char *engine = realpath("/proc/self/exe", NULL);
-    if (!engine)
-        return error_new(ERROR_TARGET, "cannot find gpumem's own folder: %s.\nMount /proc.",
-                         strerror(errno));
-    CLEANUP(text_free) struct text found = {0};
-    text_format(&found, "%.*s%s", (int)(base_name(engine) - engine), engine, name);
-    if (access(text_string(&found), R_OK) != 0)
-        return error_new(ERROR_TARGET, "cannot read %s: %s.\nRun make.", text_string(&found),
-                         strerror(errno));
-    *path = text_take(&found);
-    return NULL;
-}
 
 /* gdb cannot pass on all of a command's words, so each definition has the loop. With "" for
  * `name`, it is the prefix itself, which gets whatever is no subcommand. */
@@ -92,7 +78,7 @@ struct error *script_write(const char *template_path, FILE *out)
     AUTO_FREE char *reader = NULL, *template = file_read(template_path);
     if (!template)
         return error_new(ERROR_USAGE, "cannot read %s: %s.", template_path, strerror(errno));
-    struct error *error = script_find_beside_engine("gpumem.so", &reader);
+    struct error *error = companion_find("gpumem.so", &reader);
     if (error)
         return error;
     if (strchr(reader, '\n') || strstr(reader, "$arg"))

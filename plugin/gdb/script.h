@@ -11,7 +11,4 @@
 /* Copies the template, filling in the plugin's path and a definition of each command. */
 struct error *script_write(const char *template_path, FILE *out);
 
-/* The absolute path of the file `name` beside the engine, which the caller frees. */
-struct error *script_find_beside_engine(const char *name, char **path);
-
 #endif

@@ -10,7 +10,9 @@ void snapshot_free(struct snapshot *snapshot)
     free(snapshot->devices.items);
     free(snapshot->segments.items);
     free(snapshot->blocks.items);
+    free(snapshot->pinned.items);
     free(snapshot->threads.items);
+    history_free(&snapshot->history);
     free(snapshot->facts.items);
     graph_free(&snapshot->graph);
     error_free(snapshot->incomplete);

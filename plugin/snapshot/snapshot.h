@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "base/error.h"
 #include "snapshot/graph.h"
+#include "snapshot/history.h"
 
 enum block_state { BLOCK_ALLOCATED, BLOCK_PENDING_FREE, BLOCK_FREE };
 
@@ -17,6 +18,8 @@ struct block {
     uint32_t segment;
     uint32_t node; /* NO_NODE for a block that is not allocated, or where holders were not read */
     enum block_state state;
+    uint32_t stack; /* that allocated it, in the history; or NO_STACK */
+    int64_t time;   /* likewise, or 0 */
 };
 
 struct segment {
@@ -65,10 +68,27 @@ struct failure {
     uint8_t uuid[16]; /* of the card; zeros where not known */
 };
 
-struct frame {
-    const char *file, *function;
-    int line;     /* 0 where unknown */
-    bool library; /* of an installed package or the standard library */
+enum backend {
+    BACKEND_NATIVE,
+    BACKEND_ASYNC, /* cudaMallocAsync: the driver keeps the cache, so each block is a segment */
+};
+
+/* A block of PyTorch's cache of pinned host memory. */
+struct pinned_block {
+    addr_t address;
+    uint64_t size;
+    enum block_state state;
+};
+
+enum occasion { OCCASION_ASKED, OCCASION_OUT_OF_MEMORY, OCCASION_GROWTH };
+
+/* Which job this is, and when. */
+struct origin {
+    const char *host;     /* NULL where unknown */
+    int rank, local_rank; /* -1 where the launcher gave none */
+    int world_size;       /* 0 likewise */
+    int64_t time;         /* microseconds since 1970; 0 where unknown */
+    enum occasion occasion;
 };
 
 struct thread {
@@ -85,10 +105,15 @@ struct fact {
 
 struct snapshot {
     int pid;
+    struct origin origin;
+    enum backend backend;
     VEC(struct device) devices;
-    VEC(struct segment) segments; /* by device, then by address */
-    VEC(struct block) blocks;     /* likewise */
+    VEC(struct segment) segments;    /* by device, then by address */
+    VEC(struct block) blocks;        /* likewise */
+    VEC(struct pinned_block) pinned; /* by address */
+    bool pinned_known;
     VEC(struct thread) threads;
+    struct history history;
     struct graph graph; /* no nodes where holders were not read */
     bool collector_disabled;
     struct settings settings; /* these two are read with the holders */

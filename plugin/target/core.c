@@ -215,8 +215,9 @@ static struct error *read_elf(struct target *target, const char *path, Elf *elf)
     return NULL;
 }
 
-struct error *core_open(const char *path, struct target **target)
+struct error *core_open(const char *path, const char *sysroot, struct target **target)
 {
+    (void)sysroot;
     static const struct source source = {.read = read_core, .close = close_core};
     int descriptor = file_open_regular(path);
     if (descriptor < 0)

@@ -7,6 +7,7 @@
 
 #include "target/target.h"
 
-struct error *core_open(const char *path, struct target **target);
+/* `sysroot`, which may be NULL, is where the files of the job's machine lie. */
+struct error *core_open(const char *path, const char *sysroot, struct target **target);
 
 #endif

@@ -55,7 +55,7 @@ static void answer(const struct snapshot *snapshot, FILE *out)
 int main(int count, char **words)
 {
     CLEANUP(target_close) struct target *target = NULL;
-    if (count != 4 || core_open(words[1], &target))
+    if (count != 4 || core_open(words[1], NULL, &target))
         return 2;
     FILE *out = fopen("/dev/null", "we");
     if (!out)

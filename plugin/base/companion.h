@@ -1,0 +1,10 @@
+/* The files that come with the engine: the plugin, the agent and the gdb script. */
+#ifndef GPUMEM_BASE_COMPANION_H
+#define GPUMEM_BASE_COMPANION_H
+
+#include "base/error.h"
+
+/* The absolute path of one, such as "gpumem-agent.so". The caller frees it. */
+struct error *companion_find(const char *name, char **path);
+
+#endif

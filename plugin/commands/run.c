@@ -1,0 +1,10 @@
+#include "commands/call.h"
+
+static struct error *run(struct call *call)
+{
+    (void)call;
+    return error_new(ERROR_USAGE, "not built yet.");
+}
+
+const struct command run_command = {
+    .name = "run", .summary = "Not built yet", .place = ANYWHERE, .run = run};

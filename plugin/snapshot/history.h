@@ -1,0 +1,82 @@
+/* Where and when memory was allocated: what gpumem's agent or PyTorch's own recorder has kept. */
+#ifndef GPUMEM_SNAPSHOT_HISTORY_H
+#define GPUMEM_SNAPSHOT_HISTORY_H
+
+#include "base/address.h"
+#include "base/memory.h"
+
+#include <stdbool.h>
+
+struct frame {
+    const char *file, *function;
+    int line;     /* 0 where unknown */
+    bool library; /* of an installed package or the standard library */
+};
+
+/* Stacks form a tree, so callers are stored once. A stack is known by the place of its innermost
+ * frame in `stacks`, counted from 1. */
+enum { NO_STACK = 0 };
+
+struct stack {
+    struct frame frame;
+    uint32_t caller; /* always lower than this one's own number */
+};
+
+/* Times are microseconds since 1970, and 0 where unknown. */
+
+enum event_kind { EVENT_ALLOCATE, EVENT_FREE, EVENT_OUT_OF_MEMORY };
+
+struct event {
+    int64_t time;
+    addr_t address; /* 0 for an OOM */
+    uint64_t size;
+    uint64_t allocated, reserved; /* on the device, afterwards */
+    uint32_t stack;
+    int16_t device;
+    uint8_t kind; /* enum event_kind */
+};
+
+/* The extremes of one device over a stretch of time. */
+struct span {
+    int64_t start, end;
+    uint64_t low, high; /* of allocated memory */
+    uint64_t reserved;  /* the most */
+    int device;
+};
+
+/* The most that a device had allocated while it was recorded. */
+struct peak {
+    int64_t time;
+    uint64_t allocated;
+    int device;
+};
+
+/* What one stack had allocated at a device's peak. NO_STACK has the rest, such as all that is older
+ * than the recording. */
+struct peak_share {
+    uint64_t bytes, blocks;
+    uint32_t stack;
+    int device;
+};
+
+enum history_source { HISTORY_NONE, HISTORY_AGENT, HISTORY_PYTORCH };
+
+struct history {
+    enum history_source source;
+    VEC(struct stack) stacks;
+    VEC(struct event) events; /* the latest, oldest first */
+    uint64_t dropped_events;  /* how many came before those */
+    /* The whole recording, by device and then by time. Between two spans nothing changed. */
+    VEC(struct span) spans;
+    VEC(struct peak) peaks;
+    VEC(struct peak_share) peak_shares;
+};
+
+/* NULL for NO_STACK. */
+const struct stack *history_stack(const struct history *history, uint32_t stack);
+/* The innermost frame outside installed packages, or else the innermost. NULL for NO_STACK. */
+const struct frame *history_site(const struct history *history, uint32_t stack);
+
+void history_free(struct history *history);
+
+#endif
