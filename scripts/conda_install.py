@@ -4,29 +4,33 @@ import argparse
 import asyncio
 from pathlib import Path
 
-from rattler import Gateway, PrefixRecord, VirtualPackage, install, solve
+from rattler import Gateway, PrefixRecord, VirtualPackage, VirtualPackageOverrides, install, solve
 
 
-async def install_into(prefix: Path, specs: list[str], cache: Path) -> None:
+async def install_into(prefix: Path, specs: list[str], index: Path, packages: Path) -> None:
     # Preferring what is there keeps a second run from upgrading a folder that is in use.
     installed = [PrefixRecord.from_path(path) for path in prefix.glob("conda-meta/*.json")]
     records = await solve(
         ["conda-forge"],
         specs,
-        gateway=Gateway(cache_dir=cache / "index"),
+        gateway=Gateway(cache_dir=index),
         locked_packages=installed,
-        virtual_packages=VirtualPackage.detect(),
+        virtual_packages=VirtualPackage.detect(VirtualPackageOverrides.from_env()),
     )
-    await install(records, prefix, cache_dir=cache / "packages", show_progress=False)
+    await install(records, prefix, cache_dir=packages, show_progress=False)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, required=True, help="where downloads are kept")
+    parser.add_argument("--packages", type=Path, help="another place for all but the index")
     parser.add_argument("prefix", type=Path)
     parser.add_argument("specs", nargs="+")
     arguments = parser.parse_args()
-    asyncio.run(install_into(arguments.prefix, arguments.specs, arguments.cache))
+    packages = arguments.packages or arguments.cache / "packages"
+    asyncio.run(
+        install_into(arguments.prefix, arguments.specs, arguments.cache / "index", packages)
+    )
 
 
 if __name__ == "__main__":

@@ -47,13 +47,22 @@ def pytest_addoption(parser):
     parser.addoption("--every-build", action="store_true", help="run per_torch tests on them all")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(feature): only for builds that have it; see rig.py")
+
+
 def pytest_collection_modifyitems(config, items):
-    """A test marked per_torch runs on one build of each PyTorch release, not on each Python."""
-    chosen = {build.torch_version: build for build in BUILDS}.values()
+    """A test marked per_torch runs on one build of each PyTorch release, not on each Python. One
+    marked `needs` runs on those that have the feature."""
+    one_of_each = {build.torch_version: build for build in BUILDS}.values()
+    chosen = BUILDS if config.getoption("--every-build") else one_of_each
 
     def wanted(item):
         build = item.callspec.params.get("build") if hasattr(item, "callspec") else None
-        return not (build and item.get_closest_marker("per_torch")) or build in chosen
+        if not build or not build.python.exists():
+            return True
+        if item.get_closest_marker("per_torch") and build not in chosen:
+            return False
+        return all(build.has(*mark.args) for mark in item.iter_markers("needs"))
 
-    if not config.getoption("--every-build"):
-        items[:] = filter(wanted, items)
+    items[:] = filter(wanted, items)

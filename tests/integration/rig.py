@@ -67,12 +67,21 @@ DEBUGGERS = [
     Debugger("cuda-gdb-12", CACHE / "cuda-gdb-12" / "bin" / "cuda-gdb"),
     Debugger("cuda-gdb-13", CACHE / "cuda-gdb-13" / "bin" / "cuda-gdb"),
 ]
+if "GPUMEM_DEBUGGER" in os.environ:
+    DEBUGGERS = [Debugger("chosen", Path(os.environ["GPUMEM_DEBUGGER"]))]
 
 
 @functools.cache
 def _runtime_variables(name, nogpu):
     lines = run(ROOT / "tests" / "nogpu" / "env", *(["--force"] if nogpu else []), name).stdout
     return dict(line.split("=", 1) for line in lines.splitlines())
+
+
+# What some releases lack, and the text in a file of the package that shows it without an import.
+FEATURES = {
+    "expandable segments": ("lib/libc10_cuda.so", "expandable_segments"),
+    "TorchScript": ("jit/__init__.py", " script,"),
+}
 
 
 @dataclass(frozen=True)
@@ -95,6 +104,15 @@ class Build:
         """A tuple such as (3, 11)."""
         return tuple(map(int, self.name.rpartition("-py")[2].split(".")))
 
+    @property
+    def torch(self):
+        """The folder of the package."""
+        return next((CACHE / self.name).glob("lib/python*/site-packages/torch"))
+
+    def has(self, feature):
+        file, text = FEATURES[feature]
+        return (self.torch / file).exists() and text.encode() in (self.torch / file).read_bytes()
+
     def env(self, nogpu=False):
         """A job's whole environment: on a GPU if there is one, unless `nogpu` is set."""
         # Settings of whoever runs the tests would change what the allocator does.
@@ -113,7 +131,8 @@ class Build:
         }
 
 
-BUILDS = [Build(name) for name in (ROOT / "tests" / "builds.txt").read_text().split()]
+_names = os.environ.get("GPUMEM_BUILDS") or (ROOT / "tests" / "builds.txt").read_text()
+BUILDS = [Build(name) for name in _names.split()]
 NEWEST = BUILDS[-1]
 
 _prctl = ctypes.CDLL(None).prctl

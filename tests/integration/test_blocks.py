@@ -49,7 +49,12 @@ COUNTERS = {
 
 @pytest.mark.per_torch
 @pytest.mark.parametrize(
-    "settings", ["", "expandable_segments:True", "max_split_size_mb:24,roundup_power2_divisions:4"]
+    "settings",
+    [
+        "",
+        pytest.param("expandable_segments:True", marks=pytest.mark.needs("expandable segments")),
+        "max_split_size_mb:24,roundup_power2_divisions:4",
+    ],
 )
 def test_blocks_equal_the_snapshot(build, settings):
     states = set()

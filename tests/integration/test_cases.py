@@ -40,7 +40,10 @@ def test_every_case_is_listed():
     assert {path.stem for path in CASES.glob("*.py")} == {*CUTS, "probe"}
 
 
-@pytest.mark.parametrize("case", CUTS)
+NEEDS = {"expandable_segments": pytest.mark.needs("expandable segments")}
+
+
+@pytest.mark.parametrize("case", [pytest.param(case, marks=NEEDS.get(case, ())) for case in CUTS])
 def test_case(forks, case):
     with forks.job(CASES / f"{case}.py") as job:
         blocks = job.ask("blocks", "--all")["blocks"]

@@ -3,7 +3,6 @@
 import pytest
 
 from holders_rig import MIB, Holder, assert_nearly_all_owned, row_at
-from rig import BUILDS
 
 pytestmark = pytest.mark.per_torch
 
@@ -263,10 +262,7 @@ def test_holder(forks, holder):
     holder.check(forks)
 
 
-# PyTorch 2.16 has no torch.jit.script.
-@pytest.mark.parametrize(
-    "build", [b for b in BUILDS if b.torch_version < (2, 16)], ids=lambda b: b.name, indirect=True
-)
+@pytest.mark.needs("TorchScript")
 def test_script_module(forks):
     Holder(
         "ScriptModule",

@@ -21,6 +21,21 @@ static void *find(const char *name)
     return NULL;
 }
 
+#if CUDART_VERSION < 12000
+CUresult cuGetProcAddress(const char *name, void **function, UNUSED int version,
+                          UNUSED cuuint64_t flags)
+{
+    *function = find(name);
+    return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+cudaError_t cudaGetDriverEntryPoint(const char *name, void **function,
+                                    UNUSED unsigned long long flags)
+{
+    *function = find(name);
+    return *function ? cudaSuccess : cudaErrorSymbolNotFound;
+}
+#else
 CUresult cuGetProcAddress(const char *name, void **function, UNUSED int version,
                           UNUSED cuuint64_t flags, CUdriverProcAddressQueryResult *result)
 {
@@ -45,6 +60,7 @@ cudaError_t cudaGetDriverEntryPoint(const char *name, void **function,
 {
     return answer(name, function, result);
 }
+#endif
 
 #if CUDART_VERSION >= 12050
 cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function,

@@ -30,7 +30,9 @@ static const struct cudaDeviceProp model = {
     .unifiedAddressing = 1,
     .cooperativeLaunch = 1,
     .streamPrioritiesSupported = 1,
+#if CUDART_VERSION >= 12000
     .memoryPoolsSupported = 1,
+#endif
 };
 
 /* The driver and the runtime number their attributes alike. A feature not listed is absent. */

@@ -122,6 +122,16 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureSta
     return cudaSuccess;
 }
 
+#if CUDART_VERSION < 12000
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, enum cudaStreamCaptureStatus *status,
+                                     unsigned long long *id)
+{
+    return cudaStreamGetCaptureInfo_v2(stream, status, id, NULL, NULL, NULL);
+}
+/* Later toolkits' headers do the same. */
+#define cudaStreamGetCaptureInfo cudaStreamGetCaptureInfo_v2
+#endif
+
 cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, enum cudaStreamCaptureStatus *status,
                                      unsigned long long *id, cudaGraph_t *graph,
                                      const cudaGraphNode_t **dependencies,
@@ -151,15 +161,20 @@ cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t *nodes, size_t 
     return cudaSuccess;
 }
 
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t *out, cudaGraph_t graph,
-                                 UNUSED unsigned long long flags)
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *out, cudaGraph_t graph,
+                                          UNUSED unsigned long long flags)
 {
     *out = (cudaGraphExec_t)graph;
     return cudaSuccess;
 }
 
-cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *out, cudaGraph_t graph,
-                                          unsigned long long flags)
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t *out, cudaGraph_t graph,
+#if CUDART_VERSION < 12000
+                                 UNUSED cudaGraphNode_t *failed, UNUSED char *log,
+                                 UNUSED size_t log_size)
+#else
+                                 UNUSED unsigned long long flags)
+#endif
 {
-    return cudaGraphInstantiate(out, graph, flags);
+    return cudaGraphInstantiateWithFlags(out, graph, 0);
 }

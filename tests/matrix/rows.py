@@ -1,0 +1,65 @@
+"""What `make matrix` runs. Each release, interpreter and debugger is in at least one row."""
+
+from dataclasses import dataclass
+
+BUILD_TESTS = (
+    "integration/test_blocks.py",
+    "integration/test_cases.py",
+    "integration/test_holders_python.py",
+    "integration/test_holders_torch.py",
+    "integration/test_property.py",
+    "integration/test_break.py::test_every_kind_stops_with_pytorchs_own_figures",
+)
+DEBUGGER_TESTS = (
+    "integration/test_gdb.py::test_blocks_are_those_that_the_shell_and_pytorch_give",
+    "integration/test_gdb.py::test_gdbserver_serves_blocks_and_breakpoints",
+    "integration/test_gdb.py::test_every_word_arrives_intact",
+    "integration/test_gdb.py::test_gdb_is_left_as_it_was",
+    "integration/test_break.py::test_each_has_its_own_ignore_count_condition_and_commands",
+    "integration/test_break.py::test_the_backtrace_leads_through_the_allocator",
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    """
+    python       a release or series from conda-forge, where a final "t" means free-threaded;
+                 "system" for /usr/bin/python3; or "shared" for a program linked to its libpython
+    conda_cuda   takes PyTorch from conda-forge, built for this CUDA, instead of from PyPI
+    debugger     "gdb-N" from conda-forge, "gdb-minimal" from apt, or one that `make test` has
+    stripped     removes the symbol tables of the interpreter and of PyTorch's libraries
+    malloc       an apt package whose library is preloaded
+    """
+
+    name: str
+    torch: str
+    python: str
+    conda_cuda: str = ""
+    debugger: str = "gdb"
+    stripped: bool = False
+    malloc: str = ""
+    tests: tuple[str, ...] = BUILD_TESTS + DEBUGGER_TESTS
+
+
+ROWS = [
+    Row("2.0", "2.0.1", "3.10", debugger="gdb-12"),
+    Row("2.1", "2.1.2", "3.10", debugger="gdb-minimal"),
+    Row("2.4", "2.4.1", "system", debugger="gdb-14"),
+    Row("2.5", "2.5.1", "3.12", debugger="cuda-gdb-12"),
+    Row("2.6", "2.6.0", "shared", debugger="gdb-15"),
+    Row("2.7", "2.7.1", "3.12.0", debugger="gdb-16", stripped=True),
+    Row("2.8", "2.8.0", "3.11.0"),
+    Row("2.9", "2.9.1", "3.13.0"),
+    Row("2.10", "2.10.0", "3.13", debugger="gdb-17"),
+    Row("2.11", "2.11.0", "3.10.0"),
+    Row("2.12", "2.12.1", "3.12"),
+    Row("2.13", "2.13.0", "3.13", debugger="cuda-gdb-13"),
+    Row("2.14", "2.14.1", "3.14.0"),
+    Row("2.15", "2.15.0", "3.15.0"),
+    Row("2.16", "2.16.0", "3.15", debugger="gdb-18"),
+    Row("conda-2.1", "2.1.2", "3.10", conda_cuda="11.8"),
+    Row("conda-2.5", "2.5.1", "3.11", conda_cuda="12.6"),
+    Row("conda-2.10", "2.10.0", "3.13", conda_cuda="12.9"),
+    Row("jemalloc", "2.16.0", "3.14", malloc="libjemalloc2", tests=BUILD_TESTS),
+    Row("tcmalloc", "2.5.1", "3.11", malloc="libtcmalloc-minimal4", tests=BUILD_TESTS),
+]
