@@ -93,14 +93,24 @@ static int open_temporary(struct new_file *file)
     return descriptor;
 }
 
-struct error *new_file_open(const char *given, struct new_file *file)
+static bool is_at_home(const char *path)
+{
+    return starts_with(path, "~/") || strcmp(path, "~") == 0;
+}
+
+char *path_from_home(const char *given)
 {
     const char *home = getenv("HOME");
-    bool at_home = starts_with(given, "~/") || strcmp(given, "~") == 0;
-    struct text name = {0};
-    text_format(&name, "%s%s", at_home && home ? home : "", given + at_home);
-    *file = (struct new_file){.name = text_take(&name)};
-    if (at_home && (!home || !home[0]))
+    bool expands = is_at_home(given) && home && home[0];
+    struct text path = {0};
+    text_format(&path, "%s%s", expands ? home : "", given + expands);
+    return text_take(&path);
+}
+
+struct error *new_file_open(const char *given, struct new_file *file)
+{
+    *file = (struct new_file){.name = path_from_home(given)};
+    if (is_at_home(file->name))
         return error_new(ERROR_USAGE, "cannot write %s: HOME is not set.\nGive the whole path.",
                          given);
     if (!given[0])
@@ -113,7 +123,7 @@ struct error *new_file_open(const char *given, struct new_file *file)
      * naming one takes /proc. */
     AUTO_FREE char *folder = beside(file->path, ".");
     int descriptor = access("/proc/self/fd", X_OK) == 0
-                         ? open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600)
+                         ? open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)
                          : -1;
     if (descriptor < 0)
         descriptor = open_temporary(file);
@@ -137,16 +147,23 @@ static bool give_name(struct new_file *file)
            linkat(AT_FDCWD, self, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) == 0;
 }
 
+struct error *new_file_failure(const struct new_file *file, int code)
+{
+    return failure(ERROR_TARGET, file, code);
+}
+
 struct error *new_file_commit(struct new_file *file, uint64_t *size)
 {
+    struct stat status;
     /* Some file systems tell of a full disk only at the sync, and some cannot sync. */
     if (fflush(file->stream) != 0 || ferror(file->stream) ||
+        fstat(fileno(file->stream), &status) != 0 ||
         (fsync(fileno(file->stream)) != 0 && errno != EINVAL) ||
         (!file->temporary && !give_name(file)) || rename(file->temporary, file->path) != 0)
         return failure(ERROR_TARGET, file, errno);
     free(file->temporary);
     file->temporary = NULL;
-    *size = ftello(file->stream);
+    *size = status.st_size;
     return NULL;
 }
 

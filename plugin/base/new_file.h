@@ -25,9 +25,14 @@ struct new_file {
 /* Fails for all that can be foreseen, so call it before pausing a job. The file is to be closed
  * either way. */
 struct error *new_file_open(const char *given, struct new_file *file);
+/* The error for a write to the stream's descriptor that failed with this errno. */
+struct error *new_file_failure(const struct new_file *file, int code);
 /* Puts the file in place, and gives its size. */
 struct error *new_file_commit(struct new_file *file, uint64_t *size);
 /* Drops what was not committed. */
 void new_file_close(struct new_file *file);
+
+/* The path with a leading ~/ as the home folder, if HOME is set. The caller frees it. */
+char *path_from_home(const char *given);
 
 #endif

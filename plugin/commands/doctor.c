@@ -48,11 +48,7 @@ static void print(struct call *call, const struct snapshot *snapshot, const stru
 static struct error *run(struct call *call)
 {
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    struct target *target = NULL;
-    struct error *error = call_open_target(call, &target);
-    if (!error)
-        error = capture(target, CAPTURE_HOLDERS | CAPTURE_VERSIONS, &snapshot);
-    target_close(&target);
+    struct error *error = capture_call(call, CAPTURE_HOLDERS | CAPTURE_VERSIONS, &snapshot);
     if (!error) {
         error = snapshot.incomplete;
         snapshot.incomplete = NULL;

@@ -1,6 +1,5 @@
 #include "commands/document.h"
 
-#include "base/new_file.h"
 #include "base/size.h"
 #include "commands/capture.h"
 #include "output/json.h"
@@ -11,28 +10,32 @@ struct document {
     const char *next;
 };
 
+struct error *document_commit(struct call *call, struct new_file *file, const char *next)
+{
+    uint64_t size;
+    struct error *error = new_file_commit(file, &size);
+    if (error)
+        return error;
+    if (call_option(call, "--json")) {
+        struct json json = json_begin(call->out);
+        json_string(&json, "file", file->name);
+        json_number(&json, "bytes", size);
+        json_end(&json);
+    } else {
+        CLEANUP(text_free) struct text name = {0};
+        text_add_sanitized(&name, file->name);
+        fprintf(call->out, "Wrote %s (%s). %s\n", text_string(&name), size_text(size).text, next);
+    }
+    return NULL;
+}
+
 static struct error *print(struct call *call, const struct snapshot *snapshot, void *context)
 {
     const struct document *document = context;
     CLEANUP(holdings_free) struct holdings holdings;
     holdings_init(&holdings, snapshot);
     document->write(document->file->stream, &holdings);
-    uint64_t size;
-    struct error *error = new_file_commit(document->file, &size);
-    if (error)
-        return error;
-    if (call_option(call, "--json")) {
-        struct json json = json_begin(call->out);
-        json_string(&json, "file", document->file->name);
-        json_number(&json, "bytes", size);
-        json_end(&json);
-    } else {
-        CLEANUP(text_free) struct text name = {0};
-        text_add_sanitized(&name, document->file->name);
-        fprintf(call->out, "Wrote %s (%s). %s\n", text_string(&name), size_text(size).text,
-                document->next);
-    }
-    return NULL;
+    return document_commit(call, document->file, document->next);
 }
 
 struct error *document_write(struct call *call,

@@ -2,6 +2,7 @@
 #ifndef GPUMEM_COMMANDS_DOCUMENT_H
 #define GPUMEM_COMMANDS_DOCUMENT_H
 
+#include "base/new_file.h"
 #include "commands/call.h"
 #include "output/holdings.h"
 
@@ -10,5 +11,8 @@
 struct error *document_write(struct call *call,
                              void (*write)(FILE *out, const struct holdings *holdings),
                              const char *next);
+
+/* Commits a file that is filled, and says so, followed by the sentence `next`. */
+struct error *document_commit(struct call *call, struct new_file *file, const char *next);
 
 #endif

@@ -1,10 +1,34 @@
-#include "commands/call.h"
+/* gpumem save: a snapshot in a file, to be read anywhere. */
+#include "commands/capture.h"
+#include "commands/document.h"
+#include "snapshot/file/file.h"
+
+static struct error *print(struct call *call, const struct snapshot *snapshot, void *file)
+{
+    struct error *error = snapshot_save(snapshot, call_option(call, "--redact"), file);
+    return error ? error : document_commit(call, file, "Any command reads it with --snapshot.");
+}
 
 static struct error *run(struct call *call)
 {
-    (void)call;
-    return error_new(ERROR_USAGE, "not built yet.");
+    CLEANUP(new_file_close) struct new_file file;
+    struct error *error = new_file_open(call->operand, &file);
+    return error ? error
+                 : capture_and_print(call, CAPTURE_HOLDERS | CAPTURE_VERSIONS, print, &file);
 }
 
 const struct command save_command = {
-    .name = "save", .summary = "Not built yet", .place = ANYWHERE, .run = run};
+    .name = "save",
+    .operand = "FILE.gpumem",
+    .summary = "Save a snapshot, to read later or on another machine",
+    .details = "It is one SQLite file with the blocks, their holders, the stacks and the history.\n"
+               "It has no tensor data, and no values but the keys in paths.",
+    .options =
+        (const struct option_spec[]){
+            {"--redact", NULL, "Hide the keys of dicts"},
+            {0},
+        },
+    .place = ANYWHERE,
+    .reads_target = true,
+    .run = run,
+};
