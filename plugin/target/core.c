@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "target/core_files.h"
+#include "target/core_notes.h"
 
 #include <errno.h>
 #include <gelf.h>
@@ -24,6 +25,7 @@ struct load {
 struct core {
     int descriptor;
     VEC(struct load) loads;
+    bool own; /* gpumem wrote it */
     struct core_files files;
 };
 
@@ -66,6 +68,14 @@ static size_t read_core(struct target *target, addr_t address, void *into, size_
     if (load && address - load->start < load->dumped)
         return read_dumped(target, address, into, size);
 
+    if (load && core->own) {
+        size = size < load->end - address ? size : load->end - address;
+        memset(into, 0, size);
+        return size;
+    }
+    if (core->own)
+        return 0;
+
     struct core_file *file = core_files_at(&core->files, address);
     if (file && !file->tried)
         core_file_open(target, file, read_dumped);
@@ -90,6 +100,11 @@ static void read_notes(struct target *target, Elf *elf, const GElf_Phdr *header)
     size_t name, body;
     for (size_t at = 0; data && (at = gelf_getnote(data, at, &note, &name, &body)) > 0;) {
         const char *bytes = data->d_buf;
+        if (note.n_type == NT_GPUMEM_MAPS) {
+            AUTO_FREE char *maps = strndup(bytes + body, note.n_descsz);
+            core->own = true;
+            target_parse_maps(target, maps);
+        }
         if (note.n_namesz != sizeof "CORE" || memcmp(bytes + name, "CORE", sizeof "CORE") != 0)
             continue;
         if (note.n_type == NT_FILE) {
@@ -211,7 +226,8 @@ static struct error *read_elf(struct target *target, const char *path, Elf *elf)
     if (!core->files.ranges.count)
         return error_new(ERROR_TARGET, "%s lacks its list of mapped files.\n%s", path,
                          target->damage ? target->damage : "It is damaged: dump the job again.");
-    add_mappings(target);
+    if (!core->own)
+        add_mappings(target);
     return NULL;
 }
 

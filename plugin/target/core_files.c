@@ -83,9 +83,7 @@ static bool is_same_file(struct target *target, const struct core_file *file, in
     return has_bytes(descriptor, 0, first_page, TARGET_PAGE);
 }
 
-/* Without any other library, such as the GPU's driver, a holder can only go unseen, and the
- * reference counts show that. */
-static bool is_essential(const char *path)
+bool core_file_is_essential(const char *path)
 {
     static const char *const names[] = {"libc10", "libtorch", "python", "libpython", "libstdc++"};
     for (size_t i = 0; i < LENGTH(names); i++)
@@ -109,7 +107,7 @@ void core_file_open(struct target *target, struct core_file *file, dumped_reader
         return;
     }
     close_indirect(&descriptor);
-    if (header && !target->damage && is_essential(file->path))
+    if (header && !target->damage && core_file_is_essential(file->path))
         target->damage = arena_format(
             &target->arena, "The core needs %s, which %s: put the job's own copy at that path.",
             file->path, descriptor < 0 ? "is missing here" : "is another build here");

@@ -23,6 +23,10 @@ struct core_files {
 void core_files_parse(struct core_files *files, const char *note, size_t size);
 struct core_file *core_files_at(const struct core_files *files, addr_t address);
 
+/* Whether it is Python's, PyTorch's or the C++ runtime's. Without any other library a holder can
+ * only go unseen, and the reference counts show that. */
+bool core_file_is_essential(const char *path);
+
 /* Reads only what the core itself has. */
 typedef size_t dumped_reader(struct target *target, addr_t address, void *into, size_t size);
 

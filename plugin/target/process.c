@@ -7,12 +7,15 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 struct process {
     int memory; /* -1 where we read by pid */
     struct pause pause;
+    register_reader *read_registers;
+    void *context;
 };
 
 static size_t read_descriptor(struct target *target, addr_t address, void *into, size_t size)
@@ -86,10 +89,18 @@ static struct target *new_target(const struct source *source, int pid, int memor
     return target;
 }
 
+static bool read_traced_registers(void *context, int thread, struct thread_registers *registers)
+{
+    (void)context;
+    return ptrace(PTRACE_GETREGS, thread, 0, &registers->general) == 0 &&
+           ptrace(PTRACE_GETFPREGS, thread, 0, &registers->floating) == 0;
+}
+
 struct error *process_open(int pid, struct target **target)
 {
     static const struct source source = {read_by_pid, pause_process, resume_process, close_process};
     *target = new_target(&source, pid, -1);
+    process_set_register_reader(*target, read_traced_registers, NULL);
     struct error *error = read_maps(*target);
     if (error)
         target_close(target);
@@ -102,4 +113,17 @@ struct target *process_adopt(int pid, int memory, const char *maps)
     struct target *target = new_target(&source, pid, memory);
     target_parse_maps(target, maps);
     return target;
+}
+
+void process_set_register_reader(struct target *target, register_reader *reader, void *context)
+{
+    struct process *process = target->state;
+    process->read_registers = reader;
+    process->context = context;
+}
+
+bool process_registers(struct target *target, int thread, struct thread_registers *registers)
+{
+    const struct process *process = target->state;
+    return process->read_registers && process->read_registers(process->context, thread, registers);
 }

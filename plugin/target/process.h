@@ -4,11 +4,26 @@
 
 #include "target/target.h"
 
+#include <sys/user.h>
+
 /* For `--pid`. The process runs on until target_pause, and again after target_resume. */
 struct error *process_open(int pid, struct target **target);
 
 /* For a process that a debugger keeps stopped. `memory` is its /proc/PID/mem, which the target
  * takes over, and `maps` the text of its /proc/PID/maps. */
 struct target *process_adopt(int pid, int memory, const char *maps);
+
+struct thread_registers {
+    struct user_regs_struct general;
+    struct user_fpregs_struct floating;
+};
+
+/* Fills in what it knows of a thread that stands still; the rest is zero. */
+typedef bool register_reader(void *context, int thread, struct thread_registers *registers);
+
+/* An adopted process has no registers without this. `context` is to outlive the target. */
+void process_set_register_reader(struct target *target, register_reader *reader, void *context);
+/* For a target from this file. */
+bool process_registers(struct target *target, int thread, struct thread_registers *registers);
 
 #endif
