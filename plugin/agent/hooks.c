@@ -1,45 +1,63 @@
-/* The two functions that the allocator calls, which a preloaded agent stands in front of. */
+/* The two functions that the allocator calls, which the agent stands in front of. */
+#include "agent/recorder.h"
+#include "agent/symbols.h"
 #include "agent/watch.h"
+#include "snapshot/history.h"
 
-#include <dlfcn.h>
-#include <stddef.h>
+#include <errno.h>
 
 #define USAGE_HOOK "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 #define OOM_HOOK "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
 #define EXPORTED __attribute__((visibility("default")))
 
+enum { DEVICE_CUDA = 1 };
+
 struct c10_device {
     int8_t type, index;
 };
 
-EXPORTED void usage_hook(void *address, int64_t size, size_t allocated, size_t reserved,
-                         struct c10_device device) __asm__(USAGE_HOOK);
-EXPORTED void oom_hook(int64_t size, size_t allocated, size_t reserved,
-                       struct c10_device device) __asm__(OOM_HOOK);
+static void (*next_usage)(void *, int64_t, size_t, size_t, struct c10_device);
+static void (*next_oom)(int64_t, size_t, size_t, struct c10_device);
 
-static void *original(const char *name)
+static void on_usage(void *address, int64_t size, size_t allocated, size_t reserved,
+                     struct c10_device device)
 {
-    void *library = dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD);
-    return library ? dlsym(library, name) : NULL;
-}
-
-void usage_hook(void *address, int64_t size, size_t allocated, size_t reserved,
-                struct c10_device device)
-{
-    static __typeof__(usage_hook) *next;
-    if (!next)
-        next = original(USAGE_HOOK);
-    if (device.type == 1)
+    int saved_errno = errno;
+    if (!next_usage)
+        next_usage = symbols_find_next(USAGE_HOOK);
+    if (device.type == DEVICE_CUDA) {
+        if (address)
+            recorder_note((struct recorded_event){.address = (uintptr_t)address,
+                                                  .size = size < 0 ? -size : size,
+                                                  .allocated = allocated,
+                                                  .reserved = reserved,
+                                                  .device = device.index,
+                                                  .kind = size < 0 ? EVENT_FREE : EVENT_ALLOCATE});
         watch_usage(address, size, allocated, reserved, device.index);
-    if (next)
-        next(address, size, allocated, reserved, device);
+    }
+    errno = saved_errno;
+    if (next_usage)
+        next_usage(address, size, allocated, reserved, device);
 }
 
-void oom_hook(int64_t size, size_t allocated, size_t reserved, struct c10_device device)
+static void on_oom(int64_t size, size_t allocated, size_t reserved, struct c10_device device)
 {
-    __typeof__(oom_hook) *next = original(OOM_HOOK);
-    if (device.type == 1)
+    int saved_errno = errno;
+    if (!next_oom)
+        next_oom = symbols_find_next(OOM_HOOK);
+    if (device.type == DEVICE_CUDA) {
+        recorder_note((struct recorded_event){.size = size,
+                                              .allocated = allocated,
+                                              .reserved = reserved,
+                                              .device = device.index,
+                                              .kind = EVENT_OUT_OF_MEMORY});
         watch_out_of_memory(size, allocated, reserved, device.index);
-    if (next)
-        next(size, allocated, reserved, device);
+    }
+    errno = saved_errno;
+    if (next_oom)
+        next_oom(size, allocated, reserved, device);
 }
+
+/* For a preloaded agent. */
+EXPORTED __typeof__(on_usage) usage_hook __asm__(USAGE_HOOK) __attribute__((alias("on_usage")));
+EXPORTED __typeof__(on_oom) oom_hook __asm__(OOM_HOOK) __attribute__((alias("on_oom")));

@@ -1,7 +1,9 @@
 #include "history/history.h"
 
+#include "history/agent.h"
+
 void history_read(struct python *python, struct snapshot *snapshot)
 {
-    (void)python;
-    (void)snapshot;
+    struct agent agent = agent_find(python->target);
+    agent_read(python, &agent, snapshot);
 }

@@ -10,6 +10,19 @@ static void json_path(struct json *json, const char *key, const struct usage *us
     json_string(json, key, path.bytes);
 }
 
+void json_frame(struct json *json, const char *key, const struct frame *frame)
+{
+    if (!frame) {
+        json_null(json, key);
+        return;
+    }
+    json_open_object(json, key);
+    json_string(json, "file", frame->file);
+    json_number_if(json, "line", frame->line, frame->line);
+    json_string(json, "function", frame->function);
+    json_close_object(json);
+}
+
 void json_block(struct json *json, const char *key, const struct snapshot *snapshot,
                 const struct usage *usage, const struct block *block)
 {
@@ -38,6 +51,7 @@ void json_block(struct json *json, const char *key, const struct snapshot *snaps
     } else {
         json_null(json, "shape");
     }
-    json_null(json, "site");
+    json_frame(json, "site", history_site(&snapshot->history, block->stack));
+    json_number_if(json, "time", block->time, block->time);
     json_close_object(json);
 }

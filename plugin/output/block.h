@@ -5,6 +5,9 @@
 #include "analysis/usage.h"
 #include "output/json.h"
 
+/* NULL gives null. */
+void json_frame(struct json *json, const char *key, const struct frame *frame);
+
 /* `usage` is NULL where owners were not read. */
 void json_block(struct json *json, const char *key, const struct snapshot *snapshot,
                 const struct usage *usage, const struct block *block);

@@ -31,7 +31,7 @@ struct event {
     addr_t address; /* 0 for an OOM */
     uint64_t size;
     uint64_t allocated, reserved; /* on the device, afterwards */
-    uint32_t stack;
+    uint32_t stack;               /* for a free, that which allocated the block */
     int16_t device;
     uint8_t kind; /* enum event_kind */
 };
@@ -42,6 +42,7 @@ struct span {
     uint64_t low, high; /* of allocated memory */
     uint64_t reserved;  /* the most */
     int device;
+    uint64_t last; /* allocated at its end, and so until the next one starts */
 };
 
 /* The most that a device had allocated while it was recorded. */

@@ -1,0 +1,77 @@
+#include "agent/backward.h"
+
+#include "agent/stacks.h"
+#include "agent/symbols.h"
+#include "agent/system.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+/* Its later parameters differ between releases. */
+#define START_PREFIX                                                                               \
+    "_ZN5torch8autograd6Engine23execute_with_graph_taskERKSt10shared_ptrINS0_9GraphTaskEE"
+#define TASK_SYMBOL "_ZN5torch8autograd32get_current_graph_task_exec_infoEv"
+
+/* A GraphTask is larger than this, and has its exec_info_ within it. */
+enum { TASK_REACH = 512 };
+/* Nothing says when a pass ends, so the one that was used longest ago makes room. */
+enum { MAX_PASSES = 32 };
+
+static struct pass {
+    uintptr_t task;
+    uint64_t used;
+    pthread_t waiter;
+    uint32_t stack, base; /* the waiter's */
+} passes[MAX_PASSES];
+
+static struct recording *recording;
+static const char *(*current_task)(void);
+
+/* For backward_entry.S. */
+void *backward_original;
+void backward_entry(void);
+void backward_begins(const uintptr_t *task);
+
+void backward_open(struct recording *opened)
+{
+    recording = opened;
+    PUBLISH(current_task, symbols_find(TASK_SYMBOL));
+    if (current_task)
+        symbols_redirect("libtorch_python", START_PREFIX, backward_entry, &backward_original);
+}
+
+const char *backward_task(void)
+{
+    return current_task ? current_task() : NULL;
+}
+
+uint32_t backward_base(const char *task)
+{
+    for (struct pass *pass = passes; task && pass < passes + MAX_PASSES; pass++) {
+        if ((uintptr_t)task - pass->task >= TASK_REACH)
+            continue;
+        pass->used = recording->event_count + 1;
+        /* The waiter works too, and its frames are then its own. */
+        return pass->waiter == pthread_self() ? pass->base : pass->stack;
+    }
+    return 0;
+}
+
+void backward_begins(const uintptr_t *task)
+{
+    int saved_errno = errno;
+    const char *outer = backward_task();
+    system_lock();
+    uint32_t base = backward_base(outer);
+    struct pass *oldest = passes;
+    for (struct pass *pass = passes; pass < passes + MAX_PASSES; pass++) {
+        if (pass->task - *task < TASK_REACH || *task - pass->task < TASK_REACH)
+            *pass = (struct pass){0}; /* it has ended, since the new one has its memory */
+        if (pass->used < oldest->used)
+            oldest = pass;
+    }
+    *oldest = (struct pass){*task, recording->event_count + 1, pthread_self(),
+                            stacks_current(recording, base), base};
+    system_unlock();
+    errno = saved_errno;
+}

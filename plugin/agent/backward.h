@@ -1,0 +1,18 @@
+/* The line on whose behalf the autograd threads allocate.
+ *
+ * A thread that starts a backward pass leaves its stack here, under the address of the pass's
+ * GraphTask. Whichever thread then works on the pass can ask PyTorch for that address. */
+#ifndef GPUMEM_AGENT_BACKWARD_H
+#define GPUMEM_AGENT_BACKWARD_H
+
+#include "agent/recording.h"
+
+/* To be called once, and not under the lock. */
+void backward_open(struct recording *recording);
+
+/* An address inside the GraphTask that this thread works on, or NULL. Not under the lock. */
+const char *backward_task(void);
+/* The stack that this thread's own frames continue, or 0. The caller has the lock. */
+uint32_t backward_base(const char *task);
+
+#endif

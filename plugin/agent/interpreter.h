@@ -1,0 +1,42 @@
+/* The Python frames of the calling thread, read without the GIL.
+ *
+ * Only a thread itself changes its frames, and they keep their code alive. */
+#ifndef GPUMEM_AGENT_INTERPRETER_H
+#define GPUMEM_AGENT_INTERPRETER_H
+
+#include "agent/recording.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Innermost first. A key stands for one instruction of one code object, for as long as that lives.
+ */
+struct walked_frames {
+    uint64_t keys[RECORDING_DEPTH];
+    const char *frames[RECORDING_DEPTH];
+    size_t count;
+    uint64_t deaths; /* how many code objects had been freed */
+};
+
+struct frame_text {
+    const unsigned char *characters;
+    size_t length, width;
+};
+
+struct frame_description {
+    struct frame_text file, function;
+    int line;
+};
+
+/* To be called once, and not under the lock. Without a known Python there will be no frames. */
+void interpreter_open(void);
+
+/* The rest need the lock. */
+
+void interpreter_walk(struct walked_frames *walked);
+/* Changes when the frame's code is freed, so that its keys may then mean something else. */
+uint32_t interpreter_generation(const char *frame);
+/* False for a frame that a traceback leaves out: a shim, or one that has not started. */
+bool interpreter_describe(const char *frame, struct frame_description *description);
+
+#endif

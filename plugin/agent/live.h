@@ -1,0 +1,14 @@
+/* The table of live blocks, which keeps each one's stack long after its event has left the ring. */
+#ifndef GPUMEM_AGENT_LIVE_H
+#define GPUMEM_AGENT_LIVE_H
+
+#include "agent/recording.h"
+
+#include <stdbool.h>
+
+/* The address is not in the table. False where there is no room. */
+bool live_add(struct recording *recording, struct recorded_block block);
+/* False where it is not in the table. */
+bool live_take(struct recording *recording, uint64_t address, struct recorded_block *block);
+
+#endif

@@ -1,0 +1,19 @@
+/* The symbols of the libraries in this process.
+ *
+ * dlsym would wait for any dlopen in another thread, constructors and all, and does not see a
+ * library that Python has loaded for itself alone. */
+#ifndef GPUMEM_AGENT_SYMBOLS_H
+#define GPUMEM_AGENT_SYMBOLS_H
+
+#include <stdbool.h>
+
+/* The first definition in the order of loading, or NULL. */
+void *symbols_find(const char *name);
+/* The first one behind the agent's own. */
+void *symbols_find_next(const char *name);
+
+/* Makes the library whose path contains `library` call `replacement` for the function whose name
+ * starts with `prefix`. `*original` is set first. */
+bool symbols_redirect(const char *library, const char *prefix, void *replacement, void **original);
+
+#endif

@@ -1,0 +1,17 @@
+/* Decoding a code object's line table. The agent is built with this too. */
+#ifndef GPUMEM_HOLDERS_PYTHON_LINES_H
+#define GPUMEM_HOLDERS_PYTHON_LINES_H
+
+#include "holders/python/layout.h"
+
+#include <stdint.h>
+
+struct line_bytes {
+    const uint8_t *at, *end;
+};
+
+/* The line of the instruction with this index, or 0. */
+int lines_find(const struct python_layout *layout, struct line_bytes table, int64_t first_line,
+               int64_t instruction);
+
+#endif
