@@ -1,6 +1,5 @@
 #include "guard/environment.h"
 
-#include "base/text.h"
 #include "guard/imports.h"
 
 #include <string.h>
@@ -19,18 +18,30 @@ static addr_t find_environ(struct target *target)
                : module_symbol(target, &libc, "environ");
 }
 
-char *environment_get(struct target *target, const char *name)
+void environment_get_all(struct target *target, const char *const *names, size_t count,
+                         char **values)
 {
+    memset((void *)values, 0, count * sizeof *values);
     addr_t variables = target_word(target, find_environ(target));
-    size_t length = strlen(name);
     for (size_t i = 0; variables && i < MAX_VARIABLES; i++) {
         addr_t variable = target_word(target, variables + 8 * i);
         char text[MAX_VARIABLE];
         if (!variable)
             break;
-        if (target_read_string(target, variable, text, sizeof text) && starts_with(text, name) &&
-            text[length] == '=')
-            return arena_string(&target->arena, text + length + 1);
+        char *equals =
+            target_read_string(target, variable, text, sizeof text) ? strchr(text, '=') : NULL;
+        if (!equals)
+            continue;
+        *equals = '\0';
+        for (size_t n = 0; n < count; n++)
+            if (!values[n] && strcmp(text, names[n]) == 0)
+                values[n] = arena_string(&target->arena, equals + 1);
     }
-    return NULL;
+}
+
+char *environment_get(struct target *target, const char *name)
+{
+    char *value;
+    environment_get_all(target, &name, 1, &value);
+    return value;
 }

@@ -6,5 +6,8 @@
 
 /* Lives as long as the target. NULL where it is not set or cannot be read. */
 char *environment_get(struct target *target, const char *name);
+/* The same for several at the cost of one. */
+void environment_get_all(struct target *target, const char *const *names, size_t count,
+                         char **values);
 
 #endif
