@@ -1,6 +1,6 @@
 #include "agent/levels.h"
 
-#include <stddef.h>
+#include "snapshot/history.h"
 
 void levels_tally(struct recorded_device *device, const struct recorded_block *block, int sign)
 {
@@ -55,6 +55,18 @@ static void add_span(struct recorded_device *device, struct recorded_span span)
     }
 }
 
+/* A level above the peak is from before the recording. */
+static struct recorded_span with_level_before(const struct recorded_device *device,
+                                              struct recorded_span span,
+                                              const struct recorded_event *event)
+{
+    if (event->kind == EVENT_ALLOCATE && event->size <= span.low)
+        span.low -= event->size;
+    else if (event->kind == EVENT_FREE && span.high + event->size <= device->peak)
+        span.high += event->size;
+    return span;
+}
+
 void levels_note(struct recorded_device *device, const struct recorded_event *event)
 {
     uint64_t level = event->allocated;
@@ -63,7 +75,7 @@ void levels_note(struct recorded_device *device, const struct recorded_event *ev
     if (event->time < device->span_closes)
         extend(&spans->items[spans->count - 1], span);
     else
-        add_span(device, span);
+        add_span(device, with_level_before(device, span, event));
     if (level > device->peak) {
         device->peak_time = event->time;
         PUBLISH(device->peak, level);

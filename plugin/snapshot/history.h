@@ -36,7 +36,7 @@ struct event {
     uint8_t kind; /* enum event_kind */
 };
 
-/* The extremes of one device over a stretch of time. */
+/* The extremes of one device over a stretch of time, with the level just before it. */
 struct span {
     int64_t start, end;
     uint64_t low, high; /* of allocated memory */
