@@ -7,32 +7,50 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { FIRST_MICROSECONDS = 1000000, NEXT_MICROSECONDS = 100000 };
+enum { FIRST_MICROSECONDS = 1000000, NEXT_MICROSECONDS = 100000, MAX_LINE = 120 };
 
 static struct {
     int64_t due; /* 0 before the first call */
     int terminal;
-    bool disabled, drawn;
+    int drawn; /* columns */
+    bool disabled;
 } state;
 
-/* A description of its own, since O_NONBLOCK on stderr's would reach the shell. */
+/* Only the controlling terminal has a foreground to ask for. It is opened anew, since O_NONBLOCK on
+ * stderr would reach the shell. */
 static bool has_terminal(void)
 {
-    if (!state.terminal && !state.disabled) {
-        state.terminal = isatty(STDERR_FILENO)
-                             ? open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
-                             : -1;
-        state.disabled = state.terminal < 0;
-    }
-    return !state.disabled && tcgetpgrp(state.terminal) == getpgrp();
+    if (state.disabled || tcgetpgrp(STDERR_FILENO) != getpgrp())
+        return false;
+    if (!state.terminal)
+        state.terminal = open("/dev/tty", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    return state.terminal >= 0;
 }
 
-static void draw(const char *line)
+/* Spaces wipe the line before, since not every terminal knows the escape code for that. A line that
+ * wrapped could not be wiped at all. */
+static void draw(const char *text)
 {
-    if (has_terminal() && write(state.terminal, line, strlen(line)) > 0)
-        state.drawn = true;
+    if (!has_terminal())
+        return;
+    struct winsize size = {0};
+    ioctl(state.terminal, TIOCGWINSZ, &size);
+    int room = size.ws_col && size.ws_col < MAX_LINE ? size.ws_col - 1 : MAX_LINE - 1;
+    int length = (int)strnlen(text, room), covered = state.drawn < room ? state.drawn : room;
+    char line[MAX_LINE + 2];
+    int bytes =
+        snprintf(line, sizeof line, "\r%-*.*s%s", covered, length, text, length ? "" : "\r");
+    ssize_t written = write(state.terminal, line, bytes);
+    if (written == bytes || (written > 0 && length > state.drawn))
+        state.drawn = length;
+}
+
+void progress_start(void)
+{
+    state.due = clock_steady() + FIRST_MICROSECONDS;
 }
 
 void progress_show(const char *doing, enum progress_unit unit, uint64_t done, uint64_t total)
@@ -46,8 +64,8 @@ void progress_show(const char *doing, enum progress_unit unit, uint64_t done, ui
         return;
     state.due = now + NEXT_MICROSECONDS;
     struct short_text (*text)(uint64_t) = unit == PROGRESS_BYTES ? size_text : count_text;
-    char line[160];
-    snprintf(line, sizeof line, "\rgpumem: %.60s: %s%s%s\033[K", doing, text(done).text,
+    char line[MAX_LINE];
+    snprintf(line, sizeof line, "gpumem: %.40s: %s%s%s", doing, text(done).text,
              total ? " of " : "", total ? text(total).text : "");
     draw(line);
 }
@@ -55,8 +73,8 @@ void progress_show(const char *doing, enum progress_unit unit, uint64_t done, ui
 void progress_clear(void)
 {
     if (state.drawn)
-        draw("\r\033[K");
-    state.drawn = false;
+        draw("");
+    state.drawn = 0;
 }
 
 void progress_disable(void)

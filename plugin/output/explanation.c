@@ -1,8 +1,10 @@
 #include "output/explanation.h"
 
 #include "base/size.h"
+#include "base/text.h"
 #include "output/json.h"
 #include "output/table.h"
+#include "output/terminal.h"
 
 #include <inttypes.h>
 
@@ -27,11 +29,14 @@ static void print_failure(FILE *out, const struct explanation *explanation)
     struct account account = account_for_failure(snapshot);
     bool now = failure->moment == FAILURE_NOW;
     const struct frame *site = now ? snapshot_site(snapshot, failure->thread) : NULL;
-    fprintf(out, "cuda:%d %s out of memory, asking for %s", failure->device,
-            now ? "has run" : "ran", size_text(failure->request).text);
+    CLEANUP(text_free) struct text place = {0};
     if (site)
-        fprintf(out, " at %s:%d", base_name(site->file), site->line);
-    fputs(now ? ".\n" : ". By the exception's own, rounded figures:\n", out);
+        text_format(&place, " at %s:%d", base_name(site->file), site->line);
+    struct terminal terminal = terminal_of(out);
+    terminal_prose(out, "%scuda:%d %s out of memory%s, asking for %s%s.%s\n",
+                   terminal_style(terminal, STYLE_ERROR), failure->device, now ? "has run" : "ran",
+                   terminal_style(terminal, STYLE_PLAIN), size_text(failure->request).text,
+                   text_string(&place), now ? "" : " By the exception's own, rounded figures:");
 
     CLEANUP(table_free) struct table table = {.alignment = "lrl"};
     table_row(&table, " ", size_text(failure->allocated).text, "allocated");
@@ -52,50 +57,69 @@ static void print_failure(FILE *out, const struct explanation *explanation)
     }
     table_print(&table, out);
     if (now && account.fit.unusable[OBSTACLE_OTHER_STREAM])
-        fprintf(out, "This takes the request to be from %s stream.\n",
-                account.default_stream ? "the default" : "a side");
-    fputs(account.has_card
-              ? "\n"
-              : "The card's size and free memory were not found: the exception will have them.\n\n",
-          out);
+        terminal_prose(out, "This takes the request to be from %s stream.\n",
+                       account.default_stream ? "the default" : "a side");
+    if (!account.has_card)
+        terminal_prose(
+            out, "The card's size and free memory were not found: the exception will have them.\n");
+    fputc('\n', out);
 }
 
 static void print_request(FILE *out, const struct explanation *explanation)
 {
     const struct request *request = explanation->request;
     const struct fit *fit = &request->fit;
-    fprintf(out, "A request for %s on cuda:%d, stream %#" PRIx64 ", ",
-            size_text(request->size).text, request->device, request->stream);
+    CLEANUP(text_free) struct text answer = {0};
+    text_format(&answer, "A request for %s on cuda:%d, stream %#" PRIx64 ", ",
+                size_text(request->size).text, request->device, request->stream);
     if (request->outlook == OUTLOOK_CACHED)
-        fprintf(out, "would be served from the cache: a free block of %s fits it.\n",
-                size_text(fit->block->size).text);
+        text_format(&answer, "would be served from the cache: a free block of %s fits it.\n",
+                    size_text(fit->block->size).text);
     else if (request->outlook == OUTLOOK_UNKNOWN)
-        fputs("cannot be judged: unwinding has freed what the failed step held.\nStop at the "
-              "failure with `gpumem break-oom`, and ask there.\n",
-              out);
+        text_add(&answer,
+                 "cannot be judged: unwinding has freed what the failed step held.\nStop at the "
+                 "failure with `gpumem break-oom`, and ask there.\n");
     else if (request->outlook == OUTLOOK_FAILS)
-        fprintf(out, "fails in this step, as the one for %s did.\n",
-                size_text(explanation->snapshot->failure.request).text);
+        text_format(&answer, "fails in this step, as the one for %s did.\n",
+                    size_text(explanation->snapshot->failure.request).text);
     else
-        fprintf(out, "would not be served from the cache. It needs %s%s from the card.\n",
-                cache_is_expandable(explanation->snapshot, request->device) ? "up to " : "",
-                size_text(fit->segment).text);
+        text_format(&answer, "would not be served from the cache. It needs %s%s from the card.\n",
+                    cache_is_expandable(explanation->snapshot, request->device) ? "up to " : "",
+                    size_text(fit->segment).text);
+    terminal_prose(out, "%s", text_string(&answer));
     CLEANUP(table_free) struct table table = {.alignment = "lrl"};
     if (request->outlook == OUTLOOK_NEW_SEGMENT)
         add_obstacles(&table, "is cached, but ", fit);
     table_print(&table, out);
     if (!explanation->snapshot->settings.known)
-        fputs("The allocator's settings were not found, so this takes them to be the defaults.\n",
-              out);
+        terminal_prose(
+            out,
+            "The allocator's settings were not found, so this takes them to be the defaults.\n");
     fputc('\n', out);
 }
 
 static void print_remedy(FILE *out, const char *call, uint64_t bytes, const char *what)
 {
     if (bytes)
-        fprintf(out, "%s would free %s of %s.\n", call, size_text(bytes).text, what);
+        terminal_prose(out, "%s would free %s of %s.\n", call, size_text(bytes).text, what);
     else
-        fprintf(out, "%s would free nothing.\n", call);
+        terminal_prose(out, "%s would free nothing.\n", call);
+}
+
+static void print_finding(FILE *out, const struct finding *finding, int number, bool with_device)
+{
+    CLEANUP(text_free) struct text start = {0};
+    text_format(&start, "%d. ", number);
+    int indent = (int)start.length;
+    if (with_device)
+        text_format(&start, "cuda:%d: ", finding->device);
+    struct terminal terminal = terminal_of(out);
+    const char *plain = terminal_style(terminal, STYLE_PLAIN);
+    terminal_prose(out, "%s%s%s%s [%s]\n", text_string(&start),
+                   terminal_style(terminal, STYLE_HEADING), finding->problem, plain,
+                   finding_kind_name(finding->kind));
+    terminal_prose(out, "%*s%s\n%*s%s%s%s\n\n", indent, "", finding->evidence, indent, "",
+                   terminal_style(terminal, STYLE_ACCENT), finding->advice, plain);
 }
 
 void explanation_print(FILE *out, const struct explanation *explanation)
@@ -107,19 +131,14 @@ void explanation_print(FILE *out, const struct explanation *explanation)
     if (snapshot->failure.moment)
         print_failure(out, explanation);
     int number = 0;
-    vec_each (finding, &verdict->findings) {
-        int indent = fprintf(out, "%d. ", ++number);
-        if (snapshot->devices.count > 1)
-            fprintf(out, "cuda:%d: ", finding->device);
-        fprintf(out, "%s [%s]\n%*s%s\n%*s%s\n\n", finding->problem,
-                finding_kind_name(finding->kind), indent, "", finding->evidence, indent, "",
-                finding->advice);
-    }
+    vec_each (finding, &verdict->findings)
+        print_finding(out, finding, ++number, snapshot->devices.count > 1);
     if (explanation->unknown)
-        fprintf(out,
-                "%s has no known owner, and was not judged: `gpumem blocks --category unknown` "
-                "lists it.\n",
-                size_text(explanation->unknown).text);
+        terminal_prose(
+            out,
+            "%s has no known owner, and was not judged: `gpumem blocks --category unknown` "
+            "lists it.\n",
+            size_text(explanation->unknown).text);
     if (!number)
         fputs(explanation->unknown || snapshot->incomplete ? "Nothing is wrong with the rest.\n"
                                                            : "Nothing is wrong.\n",

@@ -1,6 +1,7 @@
 #include "output/terminal.h"
 
 #include "base/memory.h"
+#include "base/progress.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -63,6 +64,7 @@ const char *terminal_style(struct terminal terminal, enum style style)
 
 void terminal_print(FILE *out, enum style style, const char *format, ...)
 {
+    progress_clear();
     struct terminal terminal = style ? terminal_of(out) : (struct terminal){0};
     fputs(terminal_style(terminal, style), out);
     va_list arguments;
@@ -166,6 +168,7 @@ void terminal_prose(FILE *out, const char *format, ...)
     text_vformat(&text, format, arguments);
     va_end(arguments);
 
+    progress_clear();
     size_t width = terminal_of(out).width;
     if (!width) {
         fputs(text_string(&text), out);

@@ -1,0 +1,12 @@
+/* Where gdb shows a command's output. */
+#ifndef GPUMEM_GDB_SCREEN_H
+#define GPUMEM_GDB_SCREEN_H
+
+#include "output/terminal.h"
+
+/* From the start of what _gpumem-describe printed. A front end, `pipe` and `gdb.execute` get plain
+ * lines of any length, and there is no colour while gdb keeps a log. Switches progress off where
+ * the terminal is a front end's. */
+struct terminal screen_of_gdb(const char *description);
+
+#endif
