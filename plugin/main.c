@@ -1,17 +1,36 @@
 /* The engine's entry point. */
 #include "commands/call.h"
+#include "commands/help.h"
+#include "gdb/protocol.h"
 #include "gdb/script.h"
 #include "gdb/serve.h"
 
 #include <errno.h>
 #include <string.h>
 
+/* The files that `make install` takes from the table of commands. */
+static struct error *generate(const char *what, const char *plugin)
+{
+    if (strcmp(what, "script") == 0)
+        return script_write(plugin, stdout);
+    if (strcmp(what, "manual") == 0)
+        manual_write(stdout);
+    else if (strcmp(what, "completion") == 0)
+        completion_write(stdout);
+    else
+        return error_new(ERROR_USAGE, "cannot generate '%s'.\nName manual, completion or script.",
+                         what);
+    return NULL;
+}
+
 static struct error *run(int count, char **words)
 {
     if (count == 2 && strcmp(words[1], SERVE_OPTION) == 0)
         return serve_gdb();
-    if (count == 3 && strcmp(words[1], SCRIPT_OPTION) == 0)
-        return script_write(words[2], stdout);
+    if (count == 3 && strcmp(words[1], "--write-gdb-script") == 0)
+        return script_write(NULL, stdout);
+    if (count >= 3 && strcmp(words[1], "--generate") == 0)
+        return generate(words[2], words[3]);
     struct call call = {.out = stdout, .notes = stderr};
     return call_run(&call, words + (count > 0));
 }

@@ -17,8 +17,10 @@ struct error *companion_find(const char *name, char **path)
     CLEANUP(text_free) struct text found = {0};
     text_format(&found, "%.*s%s", (int)(base_name(engine) - engine), engine, name);
     if (access(text_string(&found), R_OK) != 0)
-        return error_new(ERROR_TARGET, "cannot read %s: %s.\nRun make.", text_string(&found),
-                         strerror(errno));
+        return error_new(ERROR_TARGET,
+                         "cannot read %s: %s.\nIt must lie beside the program: link to gpumem "
+                         "rather than copy it, or install it again.",
+                         text_string(&found), strerror(errno));
     *path = text_take(&found);
     return NULL;
 }

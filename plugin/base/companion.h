@@ -1,4 +1,6 @@
-/* The files that come with the engine: the plugin, the agent and the gdb script. */
+/* The files that come with the engine: the plugin, the agent and the gdb script.
+ *
+ * They lie beside it in a checkout, an installation and the tarball alike: bin/gpumem is a link. */
 #ifndef GPUMEM_BASE_COMPANION_H
 #define GPUMEM_BASE_COMPANION_H
 

@@ -1,7 +1,12 @@
 #include "commands/call.h"
 
+#include "base/duration.h"
+#include "base/progress.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "commands/help.h"
+#include "commands/suggest.h"
+#include "output/terminal.h"
 #include "target/core.h"
 #include "target/process.h"
 
@@ -29,6 +34,25 @@ static bool is_help(const char *word)
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
 }
 
+static bool is_version(const char *word)
+{
+    return strcmp(word, "version") == 0 || strcmp(word, "--version") == 0 ||
+           strcmp(word, "-V") == 0;
+}
+
+static bool is_option(const char *word)
+{
+    return word[0] == '-' && (word[1] == '-' || isalpha((unsigned char)word[1]));
+}
+
+/* -p N and -pN stand for --pid, as in gdb and strace. */
+static const char *spelt_out(struct call *call, const char *word)
+{
+    if (!starts_with(word, "-p") || isalpha((unsigned char)word[2]))
+        return word;
+    return arena_format(&call->arena, "--pid%s%s", word[2] && word[2] != '=' ? "=" : "", word + 2);
+}
+
 static const struct option_spec *find_option(const struct command *command,
                                              enum command_place place, const char *word)
 {
@@ -41,30 +65,40 @@ static const struct option_spec *find_option(const struct command *command,
     return NULL;
 }
 
-static bool is_unit_of(struct call *call, const char *number, const char *word)
+static bool is_unit_of(struct call *call, const char *kind, const char *number, const char *word)
 {
-    if (!word || !isalpha((unsigned char)word[0]))
+    bool is_size = strcmp(kind, "SIZE") == 0;
+    if ((!is_size && strcmp(kind, "TIME") != 0) || !word || !isalpha((unsigned char)word[0]))
         return false;
-    uint64_t bytes;
-    struct error *error = size_parse(arena_format(&call->arena, "%s %s", number, word), &bytes);
+    const char *both = arena_format(&call->arena, "%s %s", number, word);
+    struct error *error =
+        is_size ? size_parse(both, &(uint64_t){0}) : duration_parse(both, &(int64_t){0});
     bool fits = !error;
     error_free(error);
     return fits;
 }
 
+static struct error *no_such_option(struct call *call, const char *word)
+{
+    const char *name = call->command->name,
+               *meant = suggest_option(call->command, place_of(call), word);
+    return error_new(ERROR_USAGE, "%s has no option %s.\n%s`%s %s` lists them.", name, word,
+                     meant ? arena_format(&call->arena, "Did you mean %s? ", meant) : "",
+                     help_prefix(call), name);
+}
+
 /* Takes the option at `*cursor`, and leaves the cursor on its last word. */
 static struct error *take_option(struct call *call, char ***cursor)
 {
-    const char *word = **cursor, *equals = strchr(word, '=');
+    const char *word = spelt_out(call, **cursor), *equals = strchr(word, '=');
     const struct option_spec *spec = find_option(call->command, place_of(call), word);
     if (!spec && find_option(call->command, IN_SHELL, word))
         return error_new(ERROR_USAGE,
                          "%s is for use in a shell: here gpumem reads the debugger's own target.\n"
                          "Leave it out.",
-                         word);
+                         **cursor);
     if (!spec)
-        return error_new(ERROR_USAGE, "%s has no option %s.\n`%s %s` lists them.",
-                         call->command->name, word, help_prefix(call), call->command->name);
+        return no_such_option(call, **cursor);
     if (!spec->value && equals)
         return error_new(ERROR_USAGE, "%s takes no value.\nWrite it alone.", spec->name);
 
@@ -74,7 +108,7 @@ static struct error *take_option(struct call *call, char ***cursor)
             return error_new(ERROR_USAGE, "%s needs a value.\nWrite %s %s.", spec->name, spec->name,
                              spec->value);
         value = equals ? equals + 1 : *++*cursor;
-        if (strcmp(spec->value, "SIZE") == 0 && is_unit_of(call, value, (*cursor)[1]))
+        if (is_unit_of(call, spec->value, value, (*cursor)[1]))
             value = arena_format(&call->arena, "%s %s", value, *++*cursor);
     }
     vec_push(&call->options, (struct given_option){spec, value});
@@ -83,17 +117,23 @@ static struct error *take_option(struct call *call, char ***cursor)
 
 static struct error *parse(struct call *call)
 {
-    const struct command *command = call->command;
     for (char **word = call->words; *word; word++) {
-        if ((*word)[0] == '-' && ((*word)[1] == '-' || isalpha((unsigned char)(*word)[1]))) {
+        if (is_option(*word)) {
             struct error *error = take_option(call, &word);
             if (error)
                 return error;
         } else {
+            vec_push(&call->operands, *word);
             call->operand =
                 call->operand ? arena_format(&call->arena, "%s %s", call->operand, *word) : *word;
         }
     }
+    return NULL;
+}
+
+static struct error *check_operand(const struct call *call)
+{
+    const struct command *command = call->command;
     if (call->operand && !command->operand)
         return error_new(ERROR_USAGE, "%s takes only options, not '%s'.\n`%s %s` lists them.",
                          command->name, call->operand, help_prefix(call), command->name);
@@ -103,18 +143,29 @@ static struct error *parse(struct call *call)
     return NULL;
 }
 
+static struct error *no_such_command(struct call *call, char **words)
+{
+    const char *meant = suggest_command(&call->arena, words, place_of(call));
+    return error_new(ERROR_USAGE, "there is no command '%s'.\n%s`%s` lists them.", words[0],
+                     meant ? arena_format(&call->arena, "Did you mean `gpumem %s`? ", meant) : "",
+                     help_prefix(call));
+}
+
 static struct error *dispatch(struct call *call, char **words)
 {
+    if (words[0] && is_version(words[0])) {
+        help_version(call->out);
+        return NULL;
+    }
     bool wants_help = !words[0] || strcmp(words[0], "help") == 0 || is_help(words[0]);
     words += wants_help && words[0];
-    if (!words[0]) {
+    if (!words[0] || is_version(words[0]) || is_help(words[0]) || strcmp(words[0], "help") == 0) {
         help_overview(call->out, place_of(call));
         return NULL;
     }
     const struct command *command = call->command = command_named(words[0]);
     if (!command)
-        return error_new(ERROR_USAGE, "there is no command '%s'.\n`%s` lists them.", words[0],
-                         help_prefix(call));
+        return no_such_command(call, words);
     call->words = words + 1;
     for (char **word = call->words; *word && (!command->takes_words || word == call->words); word++)
         wants_help |= is_help(*word);
@@ -127,14 +178,23 @@ static struct error *dispatch(struct call *call, char **words)
                          call->host ? "in a shell.\nLeave the debugger and run it there"
                                     : "inside the debugger.\nStart one with `gpumem gdb -p PID` or "
                                       "`gpumem gdb --args python train.py`");
-    struct error *error = command->takes_words ? NULL : parse(call);
-    return error ? error : command->run(call);
+    if (command->takes_words)
+        return command->run(call);
+    struct error *error = parse(call);
+    if (error)
+        return error;
+    error = check_operand(call);
+    error = error ? error : command->run(call);
+    return error && command->reads_target && !call->host ? suggest_target(call, error) : error;
 }
 
 struct error *call_run(struct call *call, char **words)
 {
+    progress_start();
     struct error *error = dispatch(call, words);
+    progress_clear();
     free(call->options.items);
+    free((void *)call->operands.items);
     arena_free(&call->arena);
     return error;
 }
@@ -148,7 +208,9 @@ void call_print_error(FILE *out, const struct error *error)
         text_add_sanitized(&safe, line);
         text_add(&safe, "\n");
     }
-    fprintf(out, "gpumem: %s", text_string(&safe));
+    struct terminal terminal = terminal_of(out);
+    terminal_prose(out, "%sgpumem:%s %s", terminal_style(terminal, STYLE_ERROR),
+                   terminal_style(terminal, STYLE_PLAIN), text_string(&safe));
 }
 
 const char *call_option(const struct call *call, const char *name)

@@ -25,7 +25,8 @@ struct call {
     const struct command *command;
     char **words; /* those after the command's name; NULL ends them */
     VEC(struct given_option) options;
-    const char *operand; /* the words that are no options, joined by spaces; NULL for none */
+    const char *operand;        /* the words that are no options, joined by spaces; NULL for none */
+    VEC(const char *) operands; /* the same, one by one */
     struct arena arena;
 };
 

@@ -1,19 +1,86 @@
 /* gpumem gdb: start the debugger with gpumem loaded. */
 #include "base/companion.h"
+#include "base/file.h"
+#include "base/text.h"
 #include "commands/call.h"
+#include "gdb/script.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-static struct error *run(struct call *call)
+/* The script for this copy of gpumem, and the file for it beside the plugin. That is missing from
+ * the tarball, and out of date once its folder has moved. */
+struct script {
+    char *text, *path;
+    size_t size;
+    bool is_saved;
+};
+
+static void script_free(struct script *script)
+{
+    free(script->text);
+    free(script->path);
+}
+
+static struct error *script_make(struct script *script)
+{
+    AUTO_FREE char *plugin = NULL;
+    struct error *error = companion_find("gpumem.so", &plugin);
+    if (error)
+        return error;
+    FILE *memory = open_memstream(&script->text, &script->size);
+    if (!memory)
+        return error_new(ERROR_TARGET, "cannot make the gdb script: %s.", strerror(errno));
+    error = script_write(plugin, memory);
+    fclose(memory);
+
+    struct text path = {0};
+    text_format(&path, "%.*sgpumem.gdb", (int)(base_name(plugin) - plugin), plugin);
+    script->path = text_take(&path);
+    AUTO_FREE char *saved = file_read(script->path);
+    script->is_saved = saved && strcmp(saved, script->text) == 0;
+    return error;
+}
+
+static bool script_save(const struct script *script, const char *path)
+{
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return false;
+    bool written = fputs(script->text, file) >= 0;
+    return fclose(file) == 0 && written;
+}
+
+static struct error *print_init_line(struct call *call, const struct script *script)
+{
+    if (!script->is_saved && !script_save(script, script->path))
+        return error_new(ERROR_TARGET,
+                         "cannot write %s: %s.\nRun `gpumem gdb --script > ~/.gpumem.gdb`, and add "
+                         "the line `source ~/.gpumem.gdb` yourself.",
+                         script->path, strerror(errno));
+    /* The file that this is appended to may lack its last newline. */
+    fprintf(call->out, "%ssource %s\n", lseek(fileno(call->out), 0, SEEK_END) > 0 ? "\n" : "",
+            script->path);
+    return NULL;
+}
+
+static struct error *start_debugger(struct call *call, const struct script *script)
 {
     char **words = call->words;
     bool cuda = *words && strcmp(*words, "--cuda") == 0;
-    AUTO_FREE char *script = NULL;
-    struct error *error = companion_find("gpumem.gdb", &script);
-    if (error)
-        return error;
+    char *path = script->path;
+    if (!script->is_saved) {
+        int memory = memfd_create("gpumem.gdb", 0);
+        path = arena_format(&call->arena, "/proc/self/fd/%d", memory);
+        if (memory < 0 || !script_save(script, path))
+            return error_new(ERROR_TARGET,
+                             "cannot hand gdb its script: %s.\nWrite one for -x with `gpumem gdb "
+                             "--script`.",
+                             strerror(errno));
+    }
 
     /* These take effect before gdb loads a program or attaches. It reads libc whatever it is told,
      * and with it any separate debug information, which takes a third of the time to attach. */
@@ -23,7 +90,7 @@ static struct error *run(struct call *call)
                      "-iex",
                      "set debug-file-directory",
                      "-ix",
-                     script};
+                     path};
     AUTO_FREE VEC(char *) arguments = {0};
     for (size_t i = 0; i < LENGTH(start); i++)
         vec_push(&arguments, start[i]);
@@ -31,12 +98,32 @@ static struct error *run(struct call *call)
         vec_push(&arguments, *words);
     vec_push(&arguments, NULL);
     execvp(start[0], arguments.items);
-    return error_new(ERROR_TARGET, "cannot start %s: %s.\nInstall it, or add its folder to PATH.",
-                     start[0], strerror(errno));
+    return error_new(ERROR_TARGET, "cannot start %s: %s.\nInstall it, or add its folder to PATH.%s",
+                     start[0], strerror(errno),
+                     cuda ? "" : " For cuda-gdb, write `gpumem gdb --cuda`.");
+}
+
+static struct error *run(struct call *call)
+{
+    const char *first = call->words[0] ? call->words[0] : "";
+    bool wants_script = strcmp(first, "--script") == 0,
+         wants_line = strcmp(first, "--gdbinit") == 0;
+    if ((wants_script || wants_line) && call->words[1])
+        return error_new(ERROR_USAGE, "%s stands alone.\nWrite `gpumem gdb %s %s`.", first, first,
+                         wants_script ? "> FILE" : ">> ~/.gdbinit");
+    if (wants_script)
+        return script_write(NULL, call->out);
+    CLEANUP(script_free) struct script script = {0};
+    struct error *error = script_make(&script);
+    if (error)
+        return error;
+    return wants_line ? print_init_line(call, &script) : start_debugger(call, &script);
 }
 
 static const struct option_spec options[] = {
     {"--cuda", NULL, "Start cuda-gdb; it must be the first word"},
+    {"--script", NULL, "Only print the script that loads gpumem, for `gdb -x FILE`"},
+    {"--gdbinit", NULL, "Only print the line for ~/.gdbinit or ~/.cuda-gdbinit"},
     {0},
 };
 

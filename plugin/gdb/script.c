@@ -1,16 +1,14 @@
 #include "gdb/script.h"
 
 #include "base/companion.h"
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "commands/command.h"
 #include "gdb/protocol.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+
+extern const char script_template[];
 
 /* gdb cannot pass on all of a command's words, so each definition has the loop. With "" for
  * `name`, it is the prefix itself, which gets whatever is no subcommand. */
@@ -33,6 +31,17 @@ static void define(FILE *out, const char *name)
           out);
 }
 
+/* By way of memory, so that the script is the same on a terminal. */
+static void write_help(FILE *out, const struct command *command)
+{
+    AUTO_FREE char *help = NULL;
+    size_t size = 0;
+    FILE *memory = open_memstream(&help, &size);
+    help_command(memory ? memory : out, command, IN_DEBUGGER);
+    if (memory && fclose(memory) == 0)
+        fputs(help, out);
+}
+
 static void define_commands(FILE *out)
 {
     fputs("define-prefix gpumem\n", out);
@@ -40,8 +49,8 @@ static void define_commands(FILE *out)
     fputs("document gpumem\n"
           "Find out who holds a PyTorch job's GPU memory.\n"
           "Usage: gpumem COMMAND [OPTIONS]\n"
-          "Each command sets $gpumem_status: 0 for an answer, 2 for a wrong call, and 3 where the\n"
-          "target cannot be read.\n"
+          "Each command sets $gpumem_status: 0 for an answer, 1 for a check that fails, 2 for a\n"
+          "wrong call, and 3 where the target cannot be read.\n"
           "end\n",
           out);
     for (const struct command *const *command = commands; *command; command++) {
@@ -50,7 +59,7 @@ static void define_commands(FILE *out)
         fputc('\n', out);
         define(out, (*command)->name);
         fprintf(out, "document gpumem %s\n", (*command)->name);
-        help_command(out, *command, IN_DEBUGGER);
+        write_help(out, *command);
         fputs("end\n", out);
     }
 }
@@ -73,19 +82,18 @@ static size_t fill_in(FILE *out, const char *at, const char *reader)
     return strcspn(at + 1, "@") + 2;
 }
 
-struct error *script_write(const char *template_path, FILE *out)
+struct error *script_write(const char *plugin, FILE *out)
 {
-    AUTO_FREE char *reader = NULL, *template = file_read(template_path);
-    if (!template)
-        return error_new(ERROR_USAGE, "cannot read %s: %s.", template_path, strerror(errno));
-    struct error *error = companion_find("gpumem.so", &reader);
+    AUTO_FREE char *own = NULL;
+    struct error *error = plugin ? NULL : companion_find("gpumem.so", &own);
     if (error)
         return error;
-    if (strchr(reader, '\n') || strstr(reader, "$arg"))
-        return error_new(ERROR_USAGE, "a gdb script cannot name %s.\nBuild in another folder.",
-                         reader);
-    for (const char *at = template; *at;) {
-        size_t length = fill_in(out, at, reader);
+    plugin = plugin ? plugin : own;
+    if (strchr(plugin, '\n') || strstr(plugin, "$arg"))
+        return error_new(ERROR_USAGE, "a gdb script cannot name %s.\nPut gpumem in another folder.",
+                         plugin);
+    for (const char *at = script_template; *at;) {
+        size_t length = fill_in(out, at, plugin);
         if (!length)
             fputc(at[length++], out);
         at += length;

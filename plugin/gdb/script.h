@@ -6,9 +6,8 @@
 
 #include <stdio.h>
 
-#define SCRIPT_OPTION "--write-gdb-script"
-
-/* Copies the template, filling in the plugin's path and a definition of each command. */
-struct error *script_write(const char *template_path, FILE *out);
+/* Copies the template, filling in the plugin's path and a definition of each command. `plugin` is
+ * NULL for the one that came with this engine. */
+struct error *script_write(const char *plugin, FILE *out);
 
 #endif

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gdb_rig import GDB, Gdb, Puppet, attach, hits, serve, wait_until
-from rig import DEBUGGERS, GPUMEM, ROOT, SCRIPT, gpumem, gpumem_json, run
+from rig import DEBUGGERS, GPUMEM, SCRIPT, gpumem, gpumem_json, run
 
 HOSTILE = 'a b"\\n\nshell touch pwned\n$arg0 %s %% `x` \x1b[2J é→'
 
@@ -124,7 +124,7 @@ def test_help_and_a_second_sourcing(debugger):
         assert gdb("set confirm on", f"source {SCRIPT}") == ""
         assert " is on" in gdb("show confirm")
         overview, listing = gdb("gpumem"), gdb("help gpumem")
-        for name in set(listed) - {"gdb"}:
+        for name in set(listed) - {"gdb", "run"}:
             assert f"\n  {name} " in overview
             assert f"\ngpumem {name} -- " in listing
         assert gdb("help gpumem blocks") == gdb("gpumem blocks --help")
@@ -212,8 +212,8 @@ def test_a_checkout_with_spaces_in_its_path(job, tmp_path):
     folder.mkdir()
     for built in GPUMEM, GPUMEM.with_suffix(".so"):
         shutil.copy(built, folder)
-    script = run(folder / "gpumem", "--write-gdb-script", ROOT / "scripts" / "gpumem.gdb.in").stdout
-    (folder / "gpumem.gdb").write_text(script)
+    # As after a move, the script beside them names a plugin that is no longer there.
+    (folder / "gpumem.gdb").write_text(SCRIPT.read_text().replace("gpumem.so", "gone.so"))
     output = run(folder / "gpumem", "gdb", "-nx", "-batch", "-p", job.pid, "-ex", "gpumem where")
     assert "gdb_puppet.py" in output.stdout
 

@@ -157,10 +157,13 @@ static int start_engine(int socket)
 
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    /* Duplicating a descriptor onto itself keeps it open across exec. */
-    for (int descriptor = BRIDGE_WORDS; descriptor <= BRIDGE_STATE; descriptor++)
-        posix_spawn_file_actions_adddup2(&actions, descriptor, descriptor);
-    posix_spawn_file_actions_adddup2(&actions, socket, BRIDGE_SOCKET);
+    /* A duplicate stays open across exec. It goes by way of stdin, since before glibc 2.29 nothing
+     * comes of duplicating a descriptor onto itself. */
+    for (int descriptor = BRIDGE_SOCKET; descriptor >= BRIDGE_WORDS; descriptor--) {
+        int from = descriptor == BRIDGE_SOCKET ? socket : descriptor;
+        posix_spawn_file_actions_adddup2(&actions, from, STDIN_FILENO);
+        posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, descriptor);
+    }
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     pid_t child = 0;
     int code =
@@ -201,7 +204,7 @@ static void run_engine(void)
         reply_interrupted();
     else if (code)
         reply_failure("cannot start the engine: ", strerror(code),
-                      "Run make: gpumem must lie beside gpumem.so");
+                      "Install it again: gpumem must lie beside gpumem.so");
     else if (status)
         reply_failure("the engine ended without an answer: ",
                       WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it gave up",

@@ -1,0 +1,6 @@
+#ifndef GPUMEM_BASE_VERSION_H
+#define GPUMEM_BASE_VERSION_H
+
+#define GPUMEM_VERSION "0.1.0"
+
+#endif
