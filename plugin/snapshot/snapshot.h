@@ -87,6 +87,7 @@ struct origin {
     const char *host;     /* NULL where unknown */
     int rank, local_rank; /* -1 where the launcher gave none */
     int world_size;       /* 0 likewise */
+    const char *visible;  /* its CUDA_VISIBLE_DEVICES; NULL where that is not set */
     int64_t time;         /* microseconds since 1970; 0 where unknown */
     enum occasion occasion;
 };
