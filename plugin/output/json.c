@@ -112,6 +112,13 @@ void json_number(struct json *json, const char *key, uint64_t value)
     put_number(json->out, value, 10);
 }
 
+void json_signed(struct json *json, const char *key, int64_t value)
+{
+    start_value(json, key);
+    fputs(value < 0 ? "-" : "", json->out);
+    put_number(json->out, value < 0 ? -(uint64_t)value : (uint64_t)value, 10);
+}
+
 void json_number_if(struct json *json, const char *key, bool known, uint64_t value)
 {
     if (known)

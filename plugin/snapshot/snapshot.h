@@ -119,7 +119,8 @@ struct snapshot {
     bool collector_disabled;
     struct settings settings; /* these two are read with the holders */
     struct failure failure;
-    bool live; /* the job is running on this machine */
+    bool live;     /* the job is running on this machine */
+    bool redacted; /* the keys in its paths are numbers, which mean nothing in another snapshot */
 
     const char *no_names;     /* why Python's objects could not be read, or NULL */
     struct error *incomplete; /* why a part is missing, or NULL: what is here is still proved */
