@@ -37,8 +37,8 @@ $(BUILD)/agent/%.o: %
 	$(COMPILE) -fPIC -fvisibility=hidden -c $< -o $@
 
 # The script holds the plugin's absolute path, so it is out of date once the checkout has moved.
-$(BUILD)/gpumem.gdb: scripts/gpumem.gdb.in $(BUILD)/gpumem $(BUILD)/gpumem.so FORCE
-	@$(BUILD)/gpumem --write-gdb-script $< >$@.new
+$(BUILD)/gpumem.gdb: $(BUILD)/gpumem $(BUILD)/gpumem.so FORCE
+	@$(BUILD)/gpumem gdb --script >$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 FORCE:
 .PHONY: FORCE
