@@ -4,7 +4,9 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "target/core_files.h"
+#include "target/core_kind.h"
 #include "target/core_notes.h"
+#include "target/core_unpack.h"
 
 #include <errno.h>
 #include <gelf.h>
@@ -14,6 +16,8 @@
 #include <sys/stat.h>
 #include <sys/user.h>
 #include <unistd.h>
+
+enum { MAX_NOTE_SEGMENTS = 16, MAX_NOTES = 256 << 20 };
 
 /* One PT_LOAD. Its first `dumped` bytes were meant to be in the core, which may be cut short. */
 struct load {
@@ -76,10 +80,7 @@ static size_t read_core(struct target *target, addr_t address, void *into, size_
     if (core->own)
         return 0;
 
-    struct core_file *file = core_files_at(&core->files, address);
-    if (file && !file->tried)
-        core_file_open(target, file, read_dumped);
-    return file ? core_file_read(file, address, into, size) : 0;
+    return core_files_read(target, &core->files, address, into, size);
 }
 
 static void close_core(struct target *target)
@@ -91,6 +92,11 @@ static void close_core(struct target *target)
     free(core);
 }
 
+static bool is_named(const GElf_Nhdr *note, const char *name, const char *wanted)
+{
+    return note->n_namesz == strlen(wanted) + 1 && memcmp(name, wanted, note->n_namesz) == 0;
+}
+
 static void read_notes(struct target *target, Elf *elf, const GElf_Phdr *header)
 {
     struct core *core = target->state;
@@ -100,12 +106,12 @@ static void read_notes(struct target *target, Elf *elf, const GElf_Phdr *header)
     size_t name, body;
     for (size_t at = 0; data && (at = gelf_getnote(data, at, &note, &name, &body)) > 0;) {
         const char *bytes = data->d_buf;
-        if (note.n_type == NT_GPUMEM_MAPS) {
-            AUTO_FREE char *maps = strndup(bytes + body, note.n_descsz);
+        if (note.n_type == NT_GPUMEM_MAPS && is_named(&note, bytes + name, CORE_OWN_NOTE) &&
+            memchr(bytes + body, 0, note.n_descsz)) {
             core->own = true;
-            target_parse_maps(target, maps);
+            target_parse_maps(target, bytes + body);
         }
-        if (note.n_namesz != sizeof "CORE" || memcmp(bytes + name, "CORE", sizeof "CORE") != 0)
+        if (!is_named(&note, bytes + name, "CORE"))
             continue;
         if (note.n_type == NT_FILE) {
             core_files_parse(&core->files, bytes + body, note.n_descsz);
@@ -122,27 +128,24 @@ static void read_notes(struct target *target, Elf *elf, const GElf_Phdr *header)
     }
 }
 
-/* Returns the size that the core had when it was whole. */
-static uint64_t read_headers(struct target *target, Elf *elf)
+static void read_headers(struct target *target)
 {
     struct core *core = target->state;
-    size_t count = 0;
-    uint64_t whole = 0;
+    Elf *elf = core_begin_elf(core->descriptor);
+    size_t count = 0, notes = 0;
     elf_getphdrnum(elf, &count);
     GElf_Phdr header;
     for (size_t i = 0; i < count && gelf_getphdr(elf, (int)i, &header); i++) {
         if (header.p_offset > SIZE_LIMIT || header.p_filesz > SIZE_LIMIT)
             continue;
-        if (header.p_filesz && header.p_offset + header.p_filesz > whole)
-            whole = header.p_offset + header.p_filesz;
-        if (header.p_type == PT_NOTE)
+        if (header.p_type == PT_NOTE && header.p_filesz <= MAX_NOTES && notes++ < MAX_NOTE_SEGMENTS)
             read_notes(target, elf, &header);
         else if (header.p_type == PT_LOAD)
             vec_push(&core->loads, (struct load){header.p_vaddr, header.p_vaddr + header.p_memsz,
                                                  header.p_offset, header.p_filesz, header.p_flags});
     }
+    elf_end(elf);
     vec_sort(&core->loads, by_start);
-    return whole;
 }
 
 /* The kernel gives every mapping a PT_LOAD; gcore lists some under NT_FILE alone. */
@@ -172,57 +175,47 @@ static void add_mappings(struct target *target)
     }
 }
 
-static struct error *explain_not_elf(const char *path, int descriptor)
+/* The libraries' files would otherwise stand in for the job's variables. */
+static bool has_private_memory(const struct target *target)
 {
-    static const struct {
-        const char *magic, *tool;
-    } packers[] = {{"\x28\xb5\x2f\xfd", "zstd"},
-                   {"\x04\x22\x4d\x18", "lz4"},
-                   {"\xfd\x37\x7a\x58", "xz"},
-                   {"\x1f\x8b", "gzip"}};
-    char start[8] = {0};
-    if (pread(descriptor, start, sizeof start - 1, 0) == 0)
-        return error_new(ERROR_TARGET,
-                         "%s is empty.\nRaise the limit with `ulimit -c unlimited`, check that "
-                         "the disk has room, and dump the job again.",
-                         path);
-    for (size_t i = 0; i < LENGTH(packers); i++)
-        if (starts_with(start, packers[i].magic))
-            return error_new(ERROR_TARGET, "%s is compressed.\nUnpack it with `%s -d` first.", path,
-                             packers[i].tool);
-    return error_new(ERROR_TARGET, "%s is not a core file.\nMake one with `gcore PID`.", path);
+    const struct core *core = target->state;
+    vec_each (load, &core->loads)
+        if (load->dumped && load->flags & PF_W)
+            return true;
+    return false;
 }
 
-static struct error *read_elf(struct target *target, const char *path, Elf *elf)
+static const char *find_damage(struct target *target, bool broken)
+{
+    const struct core *core = target->state;
+    uint64_t whole = core_extent(core->descriptor);
+    struct stat status = {0};
+    fstat(core->descriptor, &status);
+    if ((uint64_t)status.st_size < whole)
+        return arena_format(&target->arena, "The core is cut short, at %s of at least %s: %s.",
+                            size_text(status.st_size).text, size_text(whole).text,
+                            broken
+                                ? "its compressed stream breaks off, so copy it again"
+                                : "raise `ulimit -c` or systemd's limits, and dump the job again");
+    if (broken)
+        return "The core's compressed stream is cut short or fails its check: copy it again.";
+    if (core->files.ranges.count && !has_private_memory(target))
+        return "The core has none of the job's own memory: write 0x33 to its "
+               "/proc/PID/coredump_filter, and dump it again.";
+    return NULL;
+}
+
+static struct error *read_file(struct target *target, const char *path)
 {
     struct core *core = target->state;
-    GElf_Ehdr header;
-    if (!elf || !gelf_getehdr(elf, &header))
-        return explain_not_elf(path, core->descriptor);
-    if (header.e_machine == EM_CUDA)
-        return error_new(ERROR_TARGET,
-                         "%s holds the GPU's state, but the allocator lives in host memory.\n"
-                         "Give the CPU core of the same process.",
-                         path);
-    if (header.e_type != ET_CORE)
-        return error_new(ERROR_TARGET,
-                         "%s is a program or library, not a core file.\nGive the core alone; "
-                         "`gcore PID` makes one.",
-                         path);
-    if (header.e_machine != EM_X86_64 || header.e_ident[EI_CLASS] != ELFCLASS64)
-        return error_new(ERROR_TARGET, "%s is not from x86-64, the one CPU that gpumem reads.",
-                         path);
-
-    uint64_t whole = read_headers(target, elf),
-             table = header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr);
-    whole = table > whole ? table : whole;
-    struct stat status;
-    if (fstat(core->descriptor, &status) == 0 && (uint64_t)status.st_size < whole)
-        target->damage = arena_format(&target->arena,
-                                      "The core is cut short, at %s of at least %s: raise `ulimit "
-                                      "-c` or systemd's limits, and dump "
-                                      "the job again.",
-                                      size_text(status.st_size).text, size_text(whole).text);
+    bool broken = false;
+    struct error *error = core_is_packed(core->descriptor)
+                              ? core_unpack(path, &core->descriptor, &broken)
+                              : core_check_kind(path, core->descriptor);
+    if (error)
+        return error;
+    read_headers(target);
+    target->damage = find_damage(target, broken);
     if (!core->files.ranges.count)
         return error_new(ERROR_TARGET, "%s lacks its list of mapped files.\n%s", path,
                          target->damage ? target->damage : "It is damaged: dump the job again.");
@@ -231,23 +224,35 @@ static struct error *read_elf(struct target *target, const char *path, Elf *elf)
     return NULL;
 }
 
+static struct error *explain_unopened(const char *path)
+{
+    return error_new(ERROR_TARGET, "cannot open %s: %s.\n%s.", path,
+                     errno == EINVAL ? "it is not a regular file" : strerror(errno),
+                     errno == EACCES ? "Use sudo, or have `coredumpctl dump -o FILE` copy it"
+                                     : "Give the path of a core file");
+}
+
 struct error *core_open(const char *path, const char *sysroot, struct target **target)
 {
-    (void)sysroot;
     static const struct source source = {.read = read_core, .close = close_core};
+    struct stat status;
+    if (sysroot && (stat(sysroot, &status) != 0 || !S_ISDIR(status.st_mode)))
+        return error_new(
+            ERROR_USAGE,
+            "the sysroot '%s' is not a folder.\nGive the one that has the job's files, "
+            "such as its container's root.",
+            sysroot);
     int descriptor = file_open_regular(path);
     if (descriptor < 0)
-        return error_new(ERROR_TARGET, "cannot open %s: %s.\nGive the path of a core file.", path,
-                         errno == EINVAL ? "it is not a regular file" : strerror(errno));
+        return explain_unopened(path);
     struct core *core = allocate(1, sizeof *core);
-    core->descriptor = descriptor;
     *target = target_new(&source, core);
-    (*target)->name = arena_format(&(*target)->arena, "core file %s", path);
-
-    elf_version(EV_CURRENT);
-    Elf *elf = elf_begin(descriptor, ELF_C_READ, NULL);
-    struct error *error = read_elf(*target, path, elf);
-    elf_end(elf);
+    struct arena *arena = &(*target)->arena;
+    *core = (struct core){descriptor,
+                          .files = {.sysroot = sysroot ? arena_string(arena, sysroot) : NULL,
+                                    .read_dumped = read_dumped}};
+    (*target)->name = arena_format(arena, "core file %s", path);
+    struct error *error = read_file(*target, path);
     if (error)
         target_close(target);
     return error;

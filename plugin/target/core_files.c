@@ -2,11 +2,16 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "target/core_root.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+enum { MAX_NAMED = 8 };
 
 void core_files_parse(struct core_files *files, const char *note, size_t size)
 {
@@ -16,7 +21,7 @@ void core_files_parse(struct core_files *files, const char *note, size_t size)
     struct {
         uint64_t start, end, page;
     } range;
-    if (size < sizeof head)
+    if (size < sizeof head || files->ranges.count)
         return;
     memcpy(&head, note, sizeof head);
     if (head.count > (size - sizeof head) / sizeof range)
@@ -55,19 +60,26 @@ struct core_file *core_files_at(const struct core_files *files, addr_t address)
                                : NULL;
 }
 
-static bool has_bytes(int descriptor, uint64_t offset, const char *expected, size_t size)
+/* Whether the file has what the core has of it, from `from` on. */
+static bool has_bytes(int descriptor, uint64_t offset, const char *expected, size_t from,
+                      size_t size)
 {
     char bytes[TARGET_PAGE] = {0};
-    return pread(descriptor, bytes, size, (off_t)offset) > 0 && memcmp(bytes, expected, size) == 0;
+    return pread(descriptor, bytes, size, (off_t)offset) > 0 &&
+           memcmp(bytes + from, expected + from, size - from) == 0;
 }
 
-/* Compares the first page, with the program headers, and the notes, with the build id: patchelf
- * moves those to the end of a wheel's libraries. */
-static bool is_same_file(struct target *target, const struct core_file *file, int descriptor,
-                         const char *first_page, dumped_reader *read_dumped)
+/* Compares the program headers and the rest of the first page, but not the ELF header, which
+ * stripping changes; and the notes, with the build id, which patchelf moves to the end of a wheel's
+ * libraries. Returns what is wrong, or NULL. */
+static const char *compare_file(struct target *target, const struct core_files *files,
+                                const struct core_file *file, int descriptor,
+                                const char *first_page)
 {
     Elf64_Ehdr header;
     Elf64_Phdr segment;
+    if (!has_bytes(descriptor, 0, first_page, sizeof header, TARGET_PAGE))
+        return "is another build";
     memcpy(&header, first_page, sizeof header);
     for (uint64_t i = 0, at = header.e_phoff;
          i < header.e_phnum && at <= TARGET_PAGE - sizeof segment; i++, at += sizeof segment) {
@@ -75,12 +87,16 @@ static bool is_same_file(struct target *target, const struct core_file *file, in
         memcpy(&segment, first_page + at, sizeof segment);
         addr_t address = segment.p_vaddr + (header.e_type == ET_DYN ? file->base : 0);
         size_t size = segment.p_type == PT_NOTE && segment.p_filesz <= sizeof notes
-                          ? read_dumped(target, address, notes, segment.p_filesz)
+                          ? files->read_dumped(target, address, notes, segment.p_filesz)
                           : 0;
-        if (size && !has_bytes(descriptor, segment.p_offset, notes, size))
-            return false;
+        char last;
+        if (segment.p_filesz &&
+            pread(descriptor, &last, 1, (off_t)(segment.p_offset + segment.p_filesz - 1)) != 1)
+            return "is cut short";
+        if (size && !has_bytes(descriptor, segment.p_offset, notes, 0, size))
+            return "is another build";
     }
-    return has_bytes(descriptor, 0, first_page, TARGET_PAGE);
+    return NULL;
 }
 
 bool core_file_is_essential(const char *path)
@@ -92,29 +108,97 @@ bool core_file_is_essential(const char *path)
     return false;
 }
 
-void core_file_open(struct target *target, struct core_file *file, dumped_reader *read_dumped)
+/* The kernel marks the path of a file that was replaced while the job ran. */
+static char *path_on_disk(const struct core_file *file)
 {
-    char page[TARGET_PAGE];
-    const char *header =
-        read_dumped(target, file->base, page, sizeof page) == sizeof page ? page : NULL;
-    file->tried = true;
-    if (header && memcmp(header, ELFMAG, SELFMAG) != 0)
-        return; /* a data file: nothing says that it is still the same */
-    int descriptor = file_open_regular(file->path);
-    if (descriptor >= 0 &&
-        (!header || is_same_file(target, file, descriptor, header, read_dumped))) {
-        file->descriptor = descriptor;
-        return;
-    }
-    close_indirect(&descriptor);
-    if (header && !target->damage && core_file_is_essential(file->path))
-        target->damage = arena_format(
-            &target->arena, "The core needs %s, which %s: put the job's own copy at that path.",
-            file->path, descriptor < 0 ? "is missing here" : "is another build here");
+    char *path = copy_string(file->path);
+    if (ends_with(path, " (deleted)"))
+        path[strlen(path) - strlen(" (deleted)")] = '\0';
+    return path;
 }
 
-size_t core_file_read(const struct core_file *file, addr_t address, void *into, size_t size)
+/* A core may name any file, and reading one of the kernel's, which have no size, can change it. */
+static int open_library(const char *sysroot, const char *path)
 {
+    AUTO_FREE char *found = sysroot ? root_resolve(sysroot, path) : copy_string(path);
+    struct stat status;
+    if (stat(found, &status) != 0)
+        return -1;
+    errno = ENOEXEC;
+    return status.st_size > 0 ? file_open_regular(found) : -1;
+}
+
+/* Sets the file's descriptor if it can be used. Returns what is wrong with it, or NULL. */
+static const char *open_file(struct target *target, const struct core_files *files,
+                             struct core_file *file)
+{
+    char page[TARGET_PAGE];
+    bool known = files->read_dumped(target, file->base, page, sizeof page) == sizeof page;
+    if (known && memcmp(page, ELFMAG, SELFMAG) != 0)
+        return NULL; /* a data file: nothing says that it is still the same */
+    AUTO_FREE char *path = path_on_disk(file);
+    const char *places[] = {path, base_name(path)}, *problem = "is missing";
+    for (size_t i = 0; i < (files->sysroot ? 2 : 1); i++) {
+        int descriptor = open_library(files->sysroot, places[i]);
+        if (descriptor < 0) {
+            problem = errno == EACCES ? "may not be read" : problem;
+            continue;
+        }
+        problem = known ? compare_file(target, files, file, descriptor, page) : NULL;
+        if (known ? !problem : has_bytes(descriptor, 0, ELFMAG, 0, SELFMAG)) {
+            file->descriptor = descriptor;
+            return known ? NULL : "cannot be checked without its first page in the core";
+        }
+        close(descriptor);
+    }
+    return known ? problem : NULL;
+}
+
+/* So that one trip to the other machine is enough. */
+static void name_others(struct target *target, const struct core_files *files,
+                        const struct core_file *first, struct text *text)
+{
+    size_t count = 0;
+    vec_each (range, &files->ranges) {
+        struct core_file other = *range;
+        other.descriptor = -1;
+        if (count <= MAX_NAMED && !other.offset && other.base != first->base &&
+            core_file_is_essential(other.path) && open_file(target, files, &other)) {
+            text_format(text, "%s%s", count ? ", " : " It also lacks ",
+                        count < MAX_NAMED ? base_name(other.path) : "…");
+            count++;
+        }
+        close_indirect(&other.descriptor);
+    }
+    text_add(text, count ? "." : "");
+}
+
+static const char *explain(struct target *target, const struct core_files *files,
+                           const struct core_file *file, const char *problem)
+{
+    AUTO_FREE char *path = path_on_disk(file);
+    CLEANUP(text_free) struct text others = {0};
+    name_others(target, files, file, &others);
+    if (files->sysroot)
+        return arena_format(&target->arena,
+                            "The core needs %s, which %s under %s: put the job's own copy there.%s",
+                            path, problem, files->sysroot, text_string(&others));
+    return arena_format(&target->arena,
+                        "The core needs %s, which %s: give a folder with the job's own copy as "
+                        "--sysroot, or in gdb as `set sysroot`.%s",
+                        path, problem, text_string(&others));
+}
+
+size_t core_files_read(struct target *target, struct core_files *files, addr_t address, void *into,
+                       size_t size)
+{
+    struct core_file *file = core_files_at(files, address);
+    if (!file)
+        return 0;
+    const char *problem = file->tried ? NULL : open_file(target, files, file);
+    file->tried = true;
+    if (problem && !target->damage && core_file_is_essential(file->path))
+        target->damage = explain(target, files, file, problem);
     if (file->descriptor < 0)
         return 0;
     size = size < file->end - address ? size : file->end - address;

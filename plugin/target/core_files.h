@@ -14,8 +14,13 @@ struct core_file {
     bool tried;
 };
 
+/* Reads only what the core itself has. */
+typedef size_t dumped_reader(struct target *target, addr_t address, void *into, size_t size);
+
 struct core_files {
     VEC(struct core_file) ranges; /* in address order */
+    const char *sysroot;          /* or NULL */
+    dumped_reader *read_dumped;
     struct arena paths;
 };
 
@@ -27,13 +32,10 @@ struct core_file *core_files_at(const struct core_files *files, addr_t address);
  * only go unseen, and the reference counts show that. */
 bool core_file_is_essential(const char *path);
 
-/* Reads only what the core itself has. */
-typedef size_t dumped_reader(struct target *target, addr_t address, void *into, size_t size);
-
-/* Opens the file on disk, unless it is not the one that was mapped. PyTorch's or Python's being
+/* Reads from the file on disk, unless it is not the one that was mapped. An essential one's being
  * missing or different is noted as the target's damage. */
-void core_file_open(struct target *target, struct core_file *file, dumped_reader *read_dumped);
-size_t core_file_read(const struct core_file *file, addr_t address, void *into, size_t size);
+size_t core_files_read(struct target *target, struct core_files *files, addr_t address, void *into,
+                       size_t size);
 void core_files_free(struct core_files *files);
 
 #endif
