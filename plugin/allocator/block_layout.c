@@ -49,8 +49,13 @@ static bool is_address(const struct sample *sample, unsigned offset)
 
 static bool is_allocated(const struct sample *sample, unsigned offset)
 {
-    uint64_t flags = field(sample, offset) & 0xffff; /* allocated, then mapped */
-    return flags == 0x100 || (flags == 0x101 && sample->active);
+    return (field(sample, offset) & 0xff) <= sample->active;
+}
+
+/* Where there is no such flag, this is padding. */
+static bool is_mapped(const struct sample *sample, unsigned offset)
+{
+    return target_u8(sample->target, sample->block + offset) == 1;
 }
 
 static bool is_prev(const struct sample *sample, unsigned offset)
@@ -99,10 +104,13 @@ bool layout_of_blocks(struct target *target, const address_list *blocks, size_t 
                       struct block_layout *layout)
 {
     const struct search search = {target, blocks, active_count, layout};
-    return find(&search, is_pool, 0, &layout->pool) &&
-           find(&search, is_size, layout->pool - 16, &layout->size) &&
-           find(&search, is_address, layout->pool + 8, &layout->address) &&
-           find(&search, is_allocated, layout->address + 8, &layout->allocated) &&
-           find(&search, is_prev, layout->allocated + 8, &layout->prev) &&
+    if (!find(&search, is_pool, 0, &layout->pool) ||
+        !find(&search, is_size, layout->pool - 16, &layout->size) ||
+        !find(&search, is_address, layout->pool + 8, &layout->address) ||
+        !find(&search, is_allocated, layout->address + 8, &layout->allocated))
+        return false;
+    unsigned mapped = layout->allocated + 1;
+    layout->mapped = holds_for_all(&search, is_mapped, mapped) ? mapped : 0;
+    return find(&search, is_prev, layout->allocated + 8, &layout->prev) &&
            find(&search, is_stream, 0, &layout->stream);
 }

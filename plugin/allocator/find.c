@@ -1,15 +1,15 @@
 /* From the loaded libraries to the allocator of each device. */
 #include "allocator/allocator.h"
 
+#include "allocator/caching.h"
 #include "allocator/layout.h"
+#include "allocator/pointers.h"
 #include "target/rtti.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #define ALLOCATOR_SYMBOL "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
-
-enum { MAX_DEVICES = 128 };
 
 static struct error *explain_absence(struct target *target, struct allocator *allocator)
 {
@@ -67,12 +67,33 @@ static struct error *unreadable(struct target *target, struct allocator *allocat
                                       "layout is new to gpumem.");
 }
 
+static struct error *settle_state(struct target *target, struct allocator *allocator)
+{
+    struct error *uncached = caching_check_variable(target, allocator);
+    allocator->state = uncached                  ? ALLOCATOR_OTHER_BACKEND
+                       : allocator->device_count ? ALLOCATOR_READY
+                                                 : ALLOCATOR_UNINITIALISED;
+    if (allocator->state != ALLOCATOR_UNINITIALISED)
+        return uncached;
+    return error_new(ERROR_TARGET,
+                     "%s has not initialised CUDA, so PyTorch holds no GPU memory there.\n"
+                     "Look again once it has made its first CUDA tensor.",
+                     target->name);
+}
+
 struct error *allocator_find(struct target *target, struct allocator *allocator)
 {
     *allocator = (struct allocator){0};
     const struct mapping *mapping = module_mapping(target, "libc10_cuda.so");
     if (!mapping)
         return explain_absence(target, allocator);
+    if (module_is_foreign(target, mapping)) {
+        allocator->state = ALLOCATOR_UNREADABLE;
+        return error_new(ERROR_TARGET,
+                         "%s runs a build of PyTorch for another CPU architecture; gpumem reads "
+                         "x86-64 builds.",
+                         target->name);
+    }
     addr_t backend;
     if (!module_read(target, mapping, &allocator->library) ||
         !target_read(target, module_symbol(target, &allocator->library, ALLOCATOR_SYMBOL), &backend,
@@ -89,25 +110,34 @@ struct error *allocator_find(struct target *target, struct allocator *allocator)
     if (!class)
         return unreadable(target, allocator);
     snprintf(allocator->backend, sizeof allocator->backend, "%s", class->name);
-    if (strcmp(class->name, "NativeCachingAllocator") != 0) {
+    allocator->object = backend;
+    bool glimpsed = false;
+    if (strcmp(class->name, "NativeCachingAllocator") == 0) {
+        glimpsed = find_devices(target, backend, allocator);
+    } else if (strcmp(class->name, "CudaMallocAsyncAllocator") == 0) {
+        allocator->kind = BACKEND_ASYNC;
+        pointers_find_async(target, allocator);
+    } else {
         allocator->state = ALLOCATOR_OTHER_BACKEND;
         return error_new(ERROR_TARGET,
-                         "%s uses %s, and gpumem reads only PyTorch's native allocator.\n"
-                         "Run the job without `backend:` in PYTORCH_CUDA_ALLOC_CONF and without "
-                         "change_current_allocator().",
+                         "%s uses a pluggable allocator, %s, whose blocks gpumem cannot read.\n"
+                         "Run the job without change_current_allocator().",
                          target->name, class->name);
     }
-
-    bool glimpsed = find_devices(target, backend, allocator);
     if (!allocator->device_count && (glimpsed || target->damage))
         return unreadable(target, allocator);
-    allocator->state = allocator->device_count ? ALLOCATOR_READY : ALLOCATOR_UNINITIALISED;
-    return allocator->device_count
-               ? NULL
-               : error_new(ERROR_TARGET,
-                           "%s has not initialised CUDA, so PyTorch holds no GPU memory there.\n"
-                           "Look again once it has made its first CUDA tensor.",
-                           target->name);
+    return settle_state(target, allocator);
+}
+
+struct error *allocator_check_hooks(struct target *target, const struct allocator *allocator)
+{
+    if (allocator->kind == BACKEND_NATIVE)
+        return allocator_check_caching(target, allocator);
+    return error_new(ERROR_TARGET,
+                     "%s uses %s, and only PyTorch's native allocator reports each allocation.\n"
+                     "Run the job without `backend:` in PYTORCH_CUDA_ALLOC_CONF and without "
+                     "change_current_allocator().",
+                     target->name, allocator->backend);
 }
 
 bool allocator_read_counters(struct target *target, const struct allocator *allocator, int index,
@@ -116,6 +146,8 @@ bool allocator_read_counters(struct target *target, const struct allocator *allo
     *device = (struct device){.index = index};
     if (index < 0 || (size_t)index >= allocator->device_count)
         return false;
+    if (allocator->kind != BACKEND_NATIVE)
+        return pointers_read_counters(target, allocator, device);
     addr_t address = target_word(target, allocator->devices + 8UL * index);
     struct device_layout layout;
     if (!layout_of_device(target, address, &layout))

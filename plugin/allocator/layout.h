@@ -21,10 +21,10 @@ struct device_layout {
     addr_t active_blocks;
 };
 
-/* Offsets in a Block. `requested` follows `size`, `mapped` follows `allocated`, and `next` follows
- * `prev`. */
+/* Offsets in a Block. `requested` follows `size`, and `next` follows `prev`. */
 struct block_layout {
     unsigned stream, size, pool, address, allocated, prev;
+    unsigned mapped; /* 0 in a release without expandable segments, whose blocks all are */
 };
 
 typedef VEC(struct pool) pool_list;

@@ -86,6 +86,25 @@ static void blame_outside(const struct inquiry *inquiry, const struct account *a
                       "If there is none, another library in this process has the memory."});
 }
 
+/* What the backend has cached cannot be told from what others have taken. */
+static void blame_outside_or_pool(const struct inquiry *inquiry, const struct account *account)
+{
+    const struct failure *failure = inquiry->failure;
+    add_finding(
+        inquiry,
+        (struct finding){
+            .kind = FINDING_OUTSIDE_ALLOCATOR,
+            .bytes = account->outside,
+            .problem = say(inquiry, "%s of the card's %s is in the driver's pool or taken by others.",
+                           size_text(account->outside).text, size_text(failure->capacity).text),
+            .evidence =
+                say(inquiry, "PyTorch had allocated only %s, and %s was free, when it needed %s.",
+                    size_text(failure->allocated).text, size_text(failure->free).text,
+                    size_text(account->needed).text),
+            .advice = "Look for another process with nvidia-smi. If there is none, compare "
+                      "torch.cuda.memory_reserved() with what is allocated."});
+}
+
 /* The largest of the variables of the failing step: in a running frame, or in its traceback. */
 static const struct owner *largest_of_step(const struct inquiry *inquiry)
 {
@@ -154,8 +173,10 @@ void blame_failure(const struct inquiry *inquiry)
                    account.outside >= failure->capacity / 100 * OUTSIDE_PERCENT;
     if (fragmented)
         blame_cache(inquiry, &account);
-    if (crowded)
+    if (crowded && inquiry->snapshot->backend == BACKEND_NATIVE)
         blame_outside(inquiry, &account);
+    else if (crowded)
+        blame_outside_or_pool(inquiry, &account);
     if (!fragmented && !crowded && leaked < lacking)
         blame_step(inquiry, &account, leaked);
 }

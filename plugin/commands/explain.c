@@ -51,6 +51,10 @@ static struct error *print(struct call *call, const struct snapshot *snapshot, v
     struct error *error = capture_check_device(snapshot, question->request.device);
     if (error || !snapshot->graph.nodes.count)
         return error;
+    if (question->request.size && snapshot->backend != BACKEND_NATIVE)
+        return error_new(ERROR_TARGET,
+                         "a request cannot be judged: only PyTorch's native allocator shows its "
+                         "cache.\nAsk `explain` without a size.");
     CLEANUP(usage_free) struct usage usage;
     usage_init(&usage, snapshot);
     CLEANUP(owners_free) struct owners owners;

@@ -177,6 +177,10 @@ static struct error *print(struct call *call, const struct snapshot *snapshot, v
     struct error *error = capture_check_device(snapshot, view->device);
     if (error)
         return error;
+    if (snapshot->backend != BACKEND_NATIVE)
+        return error_new(ERROR_TARGET,
+                         "there is no map: only PyTorch's native allocator shows its segments.\n"
+                         "`gpumem blocks` lists what is allocated.");
     CLEANUP(holdings_free) struct holdings holdings;
     holdings_init(&holdings, snapshot);
     CLEANUP(segment_map_free) struct segment_map map;

@@ -55,6 +55,13 @@ bool module_find(struct target *target, const char *prefix, struct module *modul
     return module_read(target, module_mapping(target, prefix), module);
 }
 
+bool module_is_foreign(struct target *target, const struct mapping *mapping)
+{
+    Elf64_Ehdr header;
+    return target_read(target, mapping->start, &header, sizeof header) &&
+           memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_machine != EM_X86_64;
+}
+
 bool module_contains(const struct module *module, addr_t address)
 {
     return address >= module->start && address < module->end;

@@ -27,6 +27,9 @@ bool module_read(struct target *target, const struct mapping *mapping, struct mo
 /* The two together. */
 bool module_find(struct target *target, const char *prefix, struct module *module);
 
+/* Whether the file at `mapping` is for another CPU than x86-64. */
+bool module_is_foreign(struct target *target, const struct mapping *mapping);
+
 bool module_contains(const struct module *module, addr_t address);
 /* The address of a symbol that the module defines and exports, or 0. */
 addr_t module_symbol(struct target *target, const struct module *module, const char *name);

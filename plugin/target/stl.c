@@ -56,13 +56,19 @@ bool stl_tree_elements(struct target *target, addr_t at, address_list *elements)
 }
 
 /* Buckets and their number, the first element, the number of elements, and a load factor of 1. */
-bool stl_hash_elements(struct target *target, addr_t at, address_list *elements)
+bool stl_is_hash(struct target *target, addr_t at)
 {
     enum { ONE = 0x3f800000, MAX_ELEMENTS = 1 << 20 };
-    uint64_t left = target_word(target, at + 24);
-    if (target_u32(target, at + 32) != ONE || left > MAX_ELEMENTS ||
-        left > target_word(target, at + 8))
+    uint64_t count = target_word(target, at + 24);
+    return target_u32(target, at + 32) == ONE && count <= MAX_ELEMENTS &&
+           count <= target_word(target, at + 8);
+}
+
+bool stl_hash_elements(struct target *target, addr_t at, address_list *elements)
+{
+    if (!stl_is_hash(target, at))
         return false;
+    uint64_t left = target_word(target, at + 24);
     addr_t node = target_word(target, at + 16);
     for (; node && left; node = target_word(target, node), left--)
         vec_push(elements, node + 8);
@@ -90,6 +96,12 @@ bool ska_is_table(struct target *target, addr_t at)
 {
     struct ska_table table;
     return read_table(target, at, &table);
+}
+
+uint64_t ska_count(struct target *target, addr_t at)
+{
+    struct ska_table table;
+    return read_table(target, at, &table) ? table.count : 0;
 }
 
 bool ska_elements(struct target *target, addr_t at, size_t size, address_list *elements)

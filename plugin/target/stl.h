@@ -26,10 +26,13 @@ bool stl_is_tree(struct target *target, addr_t at);
 /* Appends the address of each element. False if they are not as many as the header says. */
 bool stl_tree_elements(struct target *target, addr_t at, address_list *elements);
 
-/* The same for a std::unordered_map or set; false if there is none. */
+/* The same for a std::unordered_map or set. */
+bool stl_is_hash(struct target *target, addr_t at);
 bool stl_hash_elements(struct target *target, addr_t at, address_list *elements);
 
 bool ska_is_table(struct target *target, addr_t at);
+/* The number of its elements, by its own word; 0 if it is no table. */
+uint64_t ska_count(struct target *target, addr_t at);
 /* Appends the address of each element, which has `size` bytes. False if they are not as many as
  * the table says, as when its elements have another size. */
 bool ska_elements(struct target *target, addr_t at, size_t size, address_list *elements);

@@ -1,0 +1,198 @@
+/* The cache of pinned host memory.
+ *
+ * Each of its pools has a set of all its blocks and, just after it, a map to them from their
+ * addresses. The two prove each other, and later releases count the blocks as well. */
+#include "allocator/allocator.h"
+
+#include "base/size.h"
+#include "target/code.h"
+
+#include <stdlib.h>
+
+enum { MUTEX_SIZE = 40, MAX_BEFORE_POOL = 512, MAX_CACHE = 2048, MAX_BLOCK = 192 };
+
+struct search {
+    struct target *target;
+    VEC(struct pinned_block) blocks;
+    address_list private_pools;
+    struct map seen;
+    bool has_pool, inconsistent;
+};
+
+static void search_free(struct search *search)
+{
+    free(search->blocks.items);
+    free(search->private_pools.items);
+    map_free(&search->seen);
+}
+
+/* The size of the hash table at `at`, which is c10's or libstdc++'s; or 0. */
+static unsigned table_size(struct target *target, addr_t at)
+{
+    return ska_is_table(target, at) ? SKA_TABLE_SIZE : stl_is_hash(target, at) ? STL_HASH_SIZE : 0;
+}
+
+static bool table_elements(struct target *target, addr_t at, size_t size, address_list *elements)
+{
+    return ska_is_table(target, at) ? ska_elements(target, at, size, elements)
+                                    : stl_hash_elements(target, at, elements);
+}
+
+/* A block has its size and then its address, with a mutex before or after them. Then comes whether
+ * it is allocated, and just before its set of streams the number of events that it waits for. */
+static bool read_block(struct target *target, addr_t at, addr_t address, struct pinned_block *block)
+{
+    addr_t size = target_word(target, at + 8) == address ? at : at + MUTEX_SIZE;
+    addr_t allocated = at + MUTEX_SIZE + 16, streams = allocated + 16;
+    while (streams < at + MAX_BLOCK && !table_size(target, streams))
+        streams += 8;
+    *block = (struct pinned_block){address, target_word(target, size),
+                                   target_u8(target, allocated)       ? BLOCK_ALLOCATED
+                                   : target_word(target, streams - 8) ? BLOCK_PENDING_FREE
+                                                                      : BLOCK_FREE};
+    return address && target_word(target, size + 8) == address && block->size &&
+           block->size < SIZE_LIMIT && address + block->size > address &&
+           target_u8(target, allocated) <= 1 && streams < at + MAX_BLOCK;
+}
+
+static bool add_pool(struct search *search, addr_t set, addr_t by_address)
+{
+    struct target *target = search->target;
+    AUTO_FREE address_list members = {0}, entries = {0};
+    if (!table_elements(target, set, 8, &members) ||
+        !table_elements(target, by_address, 16, &entries) || members.count != entries.count)
+        return false;
+    CLEANUP(map_free) struct map is_member = {0};
+    vec_each (member, &members)
+        map_put(&is_member, target_word(target, *member), 0);
+    vec_each (entry, &entries) {
+        addr_t at = target_word(target, *entry + 8);
+        uint64_t unused;
+        struct pinned_block block;
+        if (!map_get(&is_member, at, &unused) ||
+            !read_block(target, at, target_word(target, *entry), &block))
+            return false;
+        vec_push(&search->blocks, block);
+    }
+    return true;
+}
+
+/* A map from the id of a private pool to the pool, which starts with that id. */
+static bool add_private_pools(struct search *search, addr_t table)
+{
+    struct target *target = search->target;
+    AUTO_FREE address_list entries = {0};
+    if (!ska_elements(target, table, 24, &entries) || !entries.count)
+        return false;
+    vec_each (entry, &entries) {
+        addr_t pool = target_word(target, *entry + 16);
+        if (!target_is_pointer(target, pool) ||
+            target_word(target, pool) != target_word(target, *entry) ||
+            target_word(target, pool + 8) != target_word(target, *entry + 8))
+            return false;
+        if (map_put(&search->seen, pool, 0))
+            vec_push(&search->private_pools, pool);
+    }
+    return true;
+}
+
+/* Reads the pool that lies within `object`, where its set follows a mutex on a cache line. */
+static void read_pool_in(struct search *search, addr_t object, bool outermost)
+{
+    struct target *target = search->target;
+    for (addr_t at = object; at < object + MAX_BEFORE_POOL; at += 8) {
+        unsigned size = table_size(target, at);
+        if (!size || (outermost && add_private_pools(search, at)) ||
+            (at - object) % 64 != MUTEX_SIZE || table_size(target, at + size) != size)
+            continue;
+        search->has_pool = true;
+        search->inconsistent |= !add_pool(search, at, at + size);
+        if (search->blocks.count || !outermost)
+            return;
+        at += size;
+    }
+}
+
+/* Whether it has counters, as two Stats in a row that have counted something. */
+static bool read_counters(struct target *target, addr_t cache, uint64_t *blocks, uint64_t *bytes)
+{
+    struct {
+        uint64_t current, peak, allocated, freed;
+    } stats[2];
+    uint64_t size = malloc_size(target, cache);
+    for (addr_t at = cache; at + sizeof stats <= cache + (size < MAX_CACHE ? size : 0); at += 8) {
+        bool fits = target_read(target, at, stats, sizeof stats);
+        for (size_t i = 0; fits && i < LENGTH(stats); i++)
+            fits = stats[i].peak && stats[i].current <= stats[i].peak &&
+                   stats[i].peak <= stats[i].allocated &&
+                   stats[i].current == stats[i].allocated - stats[i].freed;
+        if (fits && stats[0].allocated <= stats[1].allocated) {
+            *blocks = stats[0].current;
+            *bytes = stats[1].current;
+            return true;
+        }
+    }
+    return false;
+}
+
+static int by_address(const void *a, const void *b)
+{
+    return ORDER(((const struct pinned_block *)a)->address,
+                 ((const struct pinned_block *)b)->address);
+}
+
+/* False if `cache` is something else. */
+static bool read_cache(struct target *target, addr_t cache, struct snapshot *snapshot)
+{
+    CLEANUP(search_free) struct search search = {.target = target};
+    if (target_is_pointer(target, cache))
+        read_pool_in(&search, cache, true);
+    if (!search.has_pool)
+        return false;
+    for (size_t i = 0; i < search.private_pools.count; i++)
+        read_pool_in(&search, search.private_pools.items[i], false);
+
+    vec_sort(&search.blocks, by_address);
+    uint64_t found = 0, end = 0, blocks, bytes;
+    vec_each (block, &search.blocks) {
+        search.inconsistent |= block->address < end;
+        end = block->address + block->size;
+        found += block->size;
+    }
+    bool counted = read_counters(target, cache, &blocks, &bytes);
+    if (search.inconsistent || (counted && (blocks != search.blocks.count || bytes != found))) {
+        snapshot_add_fact(snapshot, "pinned", "left out: its tables and counters disagree");
+        return true;
+    }
+    vec_each (block, &search.blocks)
+        vec_push(&snapshot->pinned, *block);
+    snapshot->pinned_known = true;
+    snapshot_add_fact(snapshot, "pinned", "%s blocks, on which its two tables%s agree",
+                      count_text(search.blocks.count).text, counted ? " and its counters" : "");
+    return true;
+}
+
+void allocator_read_pinned(struct target *target, struct snapshot *snapshot)
+{
+    static const char *const accessors[][2] = {
+        {"libtorch_cpu.so", "_ZN2at16getHostAllocatorEN3c1010DeviceTypeE"},
+        {"libtorch_cuda.so", "_ZN2at4cuda23getCachingHostAllocatorEv"},
+        {"libtorch_cuda.so", "_ZN2at4cuda31CachingHostAllocator_emptyCacheEv"},
+    };
+    for (size_t i = 0; i < LENGTH(accessors); i++) {
+        struct module library;
+        AUTO_FREE address_list variables = {0};
+        if (module_find(target, accessors[i][0], &library))
+            code_find_variables(target, &library, accessors[i][1], &variables);
+        vec_each (variable, &variables) {
+            /* It has been a pointer to the cache, an allocator that has one after its vtable
+             * pointer, and an array of pointers to such allocators in which CUDA's is second. */
+            addr_t second = target_word(target, *variable + 8);
+            if (read_cache(target, target_word(target, *variable), snapshot) ||
+                read_cache(target, second, snapshot) ||
+                read_cache(target, target_word(target, second + 8), snapshot))
+                return;
+        }
+    }
+    snapshot_add_fact(snapshot, "pinned", "its cache was not found, or has not been made yet");
+}
