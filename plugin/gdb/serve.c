@@ -100,6 +100,7 @@ static bool write_reply(FILE *reply, struct session *session, char **words)
     session->out = open_memstream(&output, &size);
     if (!session->out)
         return false;
+    terminal_declare(session->out, session->screen);
     run(session, words);
     if (fclose(session->out) != 0)
         return false;

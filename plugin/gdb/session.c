@@ -32,6 +32,7 @@ void session_begin(struct session *session, const char *description)
 {
     *session = (struct session){.host = {open_target, set_variable}};
     view_parse(description, &session->view);
+    session->screen = screen_of_gdb(description);
 }
 
 void session_free(struct session *session)
@@ -54,9 +55,10 @@ void session_set(struct session *session, const char *variable, uint64_t value)
     session_do(session, "set $%s = (long long) %#" PRIx64, variable, value);
 }
 
+/* gdb's pager knows a style only if it comes in one piece. */
 static bool is_control(unsigned char byte)
 {
-    return (byte < ' ' && byte != '\n') || byte == 0x7f;
+    return (byte < ' ' && byte != '\n' && byte != '\033') || byte == 0x7f;
 }
 
 /* Returns how many bytes it took. It ends behind a dollar sign, since gdb would replace $arg0 even

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "commands/call.h"
+#include "gdb/screen.h"
 #include "gdb/view.h"
 
 struct session {
@@ -11,6 +12,7 @@ struct session {
     struct view view;
     struct text actions; /* gdb runs these before anything is printed */
     FILE *out;
+    struct terminal screen;
 };
 
 /* The session of a command that runs inside gdb. */

@@ -258,7 +258,7 @@ def test_the_backtrace_leads_through_the_allocator(job, debugger):
         gdb("gpumem break-growth 20MiB", "sharedlibrary libc10_cuda")
         gdb.stop_at(job, "take(20)")
         frames = gdb("backtrace 3").splitlines()
-        assert all("DeviceCachingAllocator" in frame for frame in frames[1:3]), frames
+        assert all("CachingAllocator::Native::" in frame for frame in frames[1:3]), frames
 
 
 def test_a_forked_child_is_not_disturbed(job):
