@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "commands/capture.h"
 #include "output/block.h"
+#include "output/sites.h"
 #include "output/table.h"
 
 #include <inttypes.h>
@@ -16,7 +17,7 @@ struct filter {
     int device;
     uint64_t top, min;
     char *owner;
-    const char *category;
+    const char *category, *site;
     bool all;
 };
 
@@ -46,6 +47,9 @@ static bool passes(const struct listing *listing, const struct filter *filter,
         (filter->device >= 0 &&
          snapshot_segment_of(listing->snapshot, block)->device != filter->device))
         return false;
+    if (filter->site &&
+        !site_matches(history_site(&listing->snapshot->history, block->stack), filter->site))
+        return false;
     if (!filter->owner && !filter->category)
         return true;
     return listing->usage && block->node != NO_NODE &&
@@ -64,7 +68,7 @@ static int largest_first(const void *a, const void *b)
 
 static void add_row(struct table *table, const struct listing *listing, const struct block *block)
 {
-    CLEANUP(text_free) struct text tensor = {0}, owner = {0};
+    CLEANUP(text_free) struct text tensor = {0}, owner = {0}, site = {0};
     const char *category = block->state == BLOCK_ALLOCATED ? "" : block_state_name(block->state);
     if (listing->usage && block->node != NO_NODE) {
         struct block_usage use = usage_of(listing->usage, block);
@@ -74,20 +78,23 @@ static void add_row(struct table *table, const struct listing *listing, const st
             spell_path(&listing->usage->paths, block->node, &owner);
         text_add(&owner, use.inferred ? "  (inferred)" : "");
     }
+    frame_describe(history_site(&listing->snapshot->history, block->stack), &site);
     char device[16], address[24];
     snprintf(device, sizeof device, "cuda:%d",
              snapshot_segment_of(listing->snapshot, block)->device);
     snprintf(address, sizeof address, "%#" PRIx64, block->address);
     table_row(table, device, address, size_text(block->size).text, text_string(&tensor),
-              listing->usage ? category : block_state_name(block->state), text_string(&owner));
+              listing->usage ? category : block_state_name(block->state), text_string(&site),
+              text_string(&owner));
 }
 
 static void print_text(FILE *out, const struct listing *listing, bool cut_by_default)
 {
-    CLEANUP(table_free) struct table table = {.alignment = "llrlll"};
+    CLEANUP(table_free) struct table table = {.alignment = "llrllll"};
     bool owners = listing->usage;
     table_row(&table, "DEVICE", "ADDRESS", "SIZE", owners ? "TENSOR" : "",
-              owners ? "CATEGORY" : "STATE", owners ? "OWNER" : "");
+              owners ? "CATEGORY" : "STATE", listing->snapshot->history.source ? "SITE" : "",
+              owners ? "OWNER" : "");
     uint64_t rest = 0;
     for (size_t i = 0; i < listing->blocks.count; i++) {
         if (i < listing->shown)
@@ -126,7 +133,12 @@ static void set_variables(struct call *call, const struct listing *listing)
 static struct error *print(struct call *call, const struct snapshot *snapshot, void *context)
 {
     const struct filter *filter = context;
+    bool by_site = call_option(call, "--by-site");
     struct error *error = capture_check_device(snapshot, filter->device);
+    if (!error && (by_site || filter->site) && !snapshot->history.source)
+        error = error_new(ERROR_TARGET,
+                          "nothing has recorded where the blocks were allocated.\nStart the job "
+                          "with `gpumem run --record`, or use `gpumem record` in gdb.");
     if (error)
         return error;
     CLEANUP(usage_free) struct usage usage = {0};
@@ -142,13 +154,16 @@ static struct error *print(struct call *call, const struct snapshot *snapshot, v
     uint64_t top = has_top ? filter->top : json || filter->all ? 0 : DEFAULT_ROWS;
     listing.shown = top && top < listing.blocks.count ? top : listing.blocks.count;
 
-    if (json)
+    if (by_site && (json || listing.blocks.count))
+        sites_print(call->out, snapshot, listing.blocks.items, listing.blocks.count, top, json);
+    else if (json)
         print_json(call->out, &listing);
     else if (listing.blocks.count)
         print_text(call->out, &listing, !has_top);
     else
-        fputs(filter->min || filter->owner || filter->category ? "No block matches.\n"
-                                                               : "No blocks are live.\n",
+        fputs(filter->min || filter->owner || filter->category || filter->site
+                  ? "No block matches.\n"
+                  : "No blocks are live.\n",
               call->out);
     set_variables(call, &listing);
     free((void *)listing.blocks.items);
@@ -174,6 +189,7 @@ static struct error *run(struct call *call)
     struct filter filter = {.device = -1,
                             .owner = pattern,
                             .category = call_option(call, "--category"),
+                            .site = call_option(call, "--site"),
                             .all = call_option(call, "--all")};
     bool no_owners = call_option(call, "--no-owners");
     struct error *error = call_device(call, &filter.device);
@@ -186,7 +202,12 @@ static struct error *run(struct call *call)
         return error_new(ERROR_USAGE,
                          "%s needs the owners that --no-owners leaves out.\nGive only one of them.",
                          owner ? "--owner" : "--category");
-    return capture_and_print(call, no_owners ? CAPTURE_BLOCKS : CAPTURE_HOLDERS, print, &filter);
+    if (filter.all && call_option(call, "--by-site"))
+        return error_new(ERROR_USAGE,
+                         "--all adds free blocks, which have no site.\nGive only one of "
+                         "--all and --by-site.");
+    no_owners |= call_option(call, "--by-site") && !owner && !filter.category;
+    return capture_and_print(call, no_owners ? CAPTURE_HISTORY : CAPTURE_HOLDERS, print, &filter);
 }
 
 const struct command blocks_command = {
@@ -199,8 +220,11 @@ const struct command blocks_command = {
             {"--min", "SIZE", "Only blocks of at least this size"},
             {"--owner", "PATH", "Only blocks whose owner contains this; [*] is any item"},
             {"--category", "NAME", "Only this category, such as activation"},
+            {"--site", "FILE[:LINE]",
+             "Only blocks allocated there, or in the function of this name"},
+            {"--by-site", NULL, "Total the blocks by the line that allocated them"},
             {"--all", NULL, "Free blocks too, and in address order"},
-            {"--no-owners", NULL, "Read the allocator alone, which is quicker"},
+            {"--no-owners", NULL, "Do not look for owners, which is quicker"},
             {0},
         },
     .place = ANYWHERE,

@@ -9,6 +9,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <time.h>
 
 struct subject {
     uint32_t node;             /* NO_NODE for a block that is not allocated */
@@ -120,6 +121,41 @@ static const char *remark_on(const struct why_holder *holder)
     }
 }
 
+/* Of each run of frames in installed packages, only the one that the program called is shown. */
+static void print_allocation(FILE *out, const struct snapshot *snapshot, const struct block *block)
+{
+    enum { MAX_LINES = 20 };
+    const struct history *history = &snapshot->history;
+    const struct stack *stack = history_stack(history, block->stack);
+    if (!stack)
+        return;
+    fputs("It was allocated", out);
+    time_t seconds = block->time / 1000000;
+    struct tm local;
+    char when[64];
+    if (block->time && localtime_r(&seconds, &local) &&
+        strftime(when, sizeof when, " on %F at %T %Z", &local))
+        fputs(when, out);
+    fputs(", innermost call first:\n", out);
+    size_t hidden = 0, lines = 0;
+    for (const struct stack *caller; stack; stack = caller) {
+        caller = history_stack(history, stack->caller);
+        if (lines == MAX_LINES ||
+            (lines && stack->frame.library && caller && caller->frame.library)) {
+            hidden++;
+            continue;
+        }
+        if (hidden)
+            fprintf(out, "  … %zu more in installed packages\n", hidden);
+        fprintf(out, "  %s:%d in %s\n", stack->frame.file, stack->frame.line,
+                stack->frame.function);
+        hidden = 0;
+        lines++;
+    }
+    if (hidden)
+        fprintf(out, "  … %zu more (--json has them all)\n", hidden);
+}
+
 static void print_text(FILE *out, const struct usage *usage, const struct subject *subject,
                        const struct why *why)
 {
@@ -141,6 +177,21 @@ static void print_text(FILE *out, const struct usage *usage, const struct subjec
     }
     if (why->more)
         fputs("  … and more\n", out);
+    if (subject->block)
+        print_allocation(out, usage->paths.snapshot, subject->block);
+}
+
+static void json_stack(struct json *json, const struct history *history, uint32_t innermost)
+{
+    if (innermost == NO_STACK) {
+        json_null(json, "stack");
+        return;
+    }
+    json_open_list(json, "stack");
+    for (const struct stack *stack = history_stack(history, innermost); stack;
+         stack = history_stack(history, stack->caller))
+        json_frame(json, NULL, &stack->frame);
+    json_close_list(json);
 }
 
 static void print_json(FILE *out, const struct usage *usage, const struct subject *subject,
@@ -151,6 +202,8 @@ static void print_json(FILE *out, const struct usage *usage, const struct subjec
         json_block(&json, "block", usage->paths.snapshot, usage, subject->block);
     else
         json_null(&json, "block");
+    json_stack(&json, &usage->paths.snapshot->history,
+               subject->block ? subject->block->stack : NO_STACK);
     json_number(&json, "matches", subject->matches);
     json_open_list(&json, "holders");
     vec_each (holder, &why->holders) {

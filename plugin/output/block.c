@@ -10,6 +10,16 @@ static void json_path(struct json *json, const char *key, const struct usage *us
     json_string(json, key, path.bytes);
 }
 
+void frame_describe(const struct frame *frame, struct text *text)
+{
+    if (!frame)
+        return;
+    text_add(text, base_name(frame->file));
+    if (frame->line)
+        text_format(text, ":%d", frame->line);
+    text_format(text, " in %s", frame->function);
+}
+
 void json_frame(struct json *json, const char *key, const struct frame *frame)
 {
     if (!frame) {

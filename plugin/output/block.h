@@ -1,10 +1,13 @@
-/* One block, as every command's JSON has it. */
+/* One block, as every command's JSON has it, and where it was allocated. */
 #ifndef GPUMEM_OUTPUT_BLOCK_H
 #define GPUMEM_OUTPUT_BLOCK_H
 
 #include "analysis/usage.h"
+#include "base/text.h"
 #include "output/json.h"
 
+/* "train.py:88 in validate". Adds nothing for NULL. */
+void frame_describe(const struct frame *frame, struct text *text);
 /* NULL gives null. */
 void json_frame(struct json *json, const char *key, const struct frame *frame);
 

@@ -1,0 +1,24 @@
+/* The Python stacks that PyTorch's own recorder has captured. */
+#ifndef GPUMEM_HISTORY_TRACEBACKS_H
+#define GPUMEM_HISTORY_TRACEBACKS_H
+
+#include "holders/python/python.h"
+#include "target/rtti.h"
+
+/* Set `python`, `snapshot` and the target of `rtti`, and zero the rest. */
+struct tracebacks {
+    struct python *python;
+    struct snapshot *snapshot;
+    struct rtti rtti;
+    struct map places; /* from a code object and an instruction to a stack that ends there */
+    struct map steps;  /* from that and a caller to their stack */
+};
+
+void tracebacks_free(struct tracebacks *tracebacks);
+
+/* Whether `object` is a torch::CapturedTraceback. */
+bool traceback_is_at(struct tracebacks *tracebacks, addr_t object);
+/* Adds its stack to the snapshot's history. NO_STACK unless it is one, with Python frames. */
+uint32_t traceback_stack(struct tracebacks *tracebacks, addr_t object);
+
+#endif

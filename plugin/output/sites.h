@@ -1,0 +1,17 @@
+/* Blocks by the line that allocated them. */
+#ifndef GPUMEM_OUTPUT_SITES_H
+#define GPUMEM_OUTPUT_SITES_H
+
+#include "snapshot/snapshot.h"
+
+#include <stdio.h>
+
+/* `typed` is the end of a file's path, with or without :LINE, or a function's name, or all of what
+ * frame_describe gives. `site` may be NULL. */
+bool site_matches(const struct frame *site, const char *typed);
+
+/* The totals, largest first: `top` of them, or all for 0. */
+void sites_print(FILE *out, const struct snapshot *snapshot, const struct block *const *blocks,
+                 size_t count, size_t top, bool json);
+
+#endif
