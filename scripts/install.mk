@@ -30,7 +30,7 @@ $(DIST)/gpumem: $(ENGINE_OBJECTS) $(DIST)/no_dlopen.o
 
 # The stub takes the place of libc.so.6. Until glibc 2.34, parts of it were libraries of their own.
 OLD_GLIBC := $(DIST)/old_glibc.o $(DIST)/libc.so.6
-LINK_FOR_OLD_GLIBC = $(CC) $(CFLAGS) -shared -Wl,-z,nodelete,-z,now,-z,defs,--strip-debug \
+LINK_FOR_OLD_GLIBC = $(CC) $(CFLAGS) -shared -Wl,-z,nodelete,-z,now,-z,defs \
     -Wl,--no-as-needed $^ -l:libdl.so.2 -l:libpthread.so.0 -l:librt.so.1 -o $@
 
 $(DIST)/gpumem.so: $(DIST)/reader.o $(OLD_GLIBC)
