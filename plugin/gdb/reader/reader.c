@@ -17,8 +17,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -129,6 +131,18 @@ static void answer_read(const struct bridge_question *question)
     answer(done ? 0 : EIO, -1, bytes, done ? question->size : 0);
 }
 
+/* Only the tracer, which is this thread of gdb, may ask the kernel. */
+static void answer_registers(const struct bridge_question *question)
+{
+    struct {
+        struct user_regs_struct general;
+        struct user_fpregs_struct floating;
+    } registers;
+    bool done = ptrace(PTRACE_GETREGS, (pid_t)question->subject, 0, &registers.general) == 0 &&
+                ptrace(PTRACE_GETFPREGS, (pid_t)question->subject, 0, &registers.floating) == 0;
+    answer(done ? 0 : errno, -1, &registers, done ? sizeof registers : 0);
+}
+
 static void answer_questions(void)
 {
     while (!interrupted) {
@@ -140,6 +154,8 @@ static void answer_questions(void)
             return;
         if (question.kind == ASK_READ)
             answer_read(&question);
+        else if (question.kind == ASK_REGISTERS)
+            answer_registers(&question);
         else
             answer_open(&question);
     }
