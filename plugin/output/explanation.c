@@ -40,12 +40,16 @@ static void print_failure(FILE *out, const struct explanation *explanation)
 
     CLEANUP(table_free) struct table table = {.alignment = "lrl"};
     table_row(&table, " ", size_text(failure->allocated).text, "allocated");
-    table_row(&table, " ", size_text(account.cached).text, "cached, but of no use to this request");
+    bool sees_cache = snapshot->backend == BACKEND_NATIVE;
+    if (sees_cache)
+        table_row(&table, " ", size_text(account.cached).text,
+                  "cached, but of no use to this request");
     if (now)
         add_obstacles(&table, "  ", &account.fit);
     if (account.has_card)
         table_row(&table, " ", size_text(account.outside).text,
-                  "outside the allocator: CUDA itself, libraries, other processes");
+                  sees_cache ? "outside the allocator: CUDA itself, libraries, other processes"
+                             : "the driver's pool, CUDA itself, libraries, other processes");
     vec_each (other, &explanation->neighbours->list)
         table_row(&table, " ", size_text(other->bytes).text,
                   arena_format(&table.arena, "  process %d (%s), as nvidia-smi has it now",
@@ -144,6 +148,11 @@ void explanation_print(FILE *out, const struct explanation *explanation)
                                                            : "Nothing is wrong.\n",
               out);
     print_remedy(out, "gc.collect()", verdict->collect_frees, "tensors");
+    if (snapshot->backend != BACKEND_NATIVE) {
+        terminal_prose(out,
+                       "The cache was not judged: only PyTorch's native allocator shows it.\n");
+        return;
+    }
     print_remedy(out, "empty_cache()", verdict->empty_cache_frees,
                  snapshot->failure.moment
                      ? "cache, but would not have helped: PyTorch tried it before it failed"
@@ -172,7 +181,8 @@ static void json_failure(struct json *json, const struct explanation *explanatio
     json_number(json, "device", failure->device);
     json_number(json, "request", failure->request);
     json_number(json, "allocated", failure->allocated);
-    json_number(json, "cached", account.cached);
+    json_number_if(json, "cached", explanation->snapshot->backend == BACKEND_NATIVE,
+                   account.cached);
     json_obstacles(json, failure->moment == FAILURE_NOW ? &account.fit : NULL);
     json_number_if(json, "outside", account.has_card, account.outside);
     json_number_if(json, "free", account.has_card, failure->free);
@@ -227,7 +237,8 @@ void explanation_print_json(FILE *out, const struct explanation *explanation)
     }
     json_close_list(&json);
     json_number(&json, "unknown", explanation->unknown);
-    json_number(&json, "empty_cache_frees", explanation->verdict->empty_cache_frees);
+    json_number_if(&json, "empty_cache_frees", explanation->snapshot->backend == BACKEND_NATIVE,
+                   explanation->verdict->empty_cache_frees);
     json_number(&json, "collect_frees", explanation->verdict->collect_frees);
     if (explanation->snapshot->failure.moment)
         json_failure(&json, explanation);
