@@ -27,8 +27,6 @@ static struct error *run(int count, char **words)
 {
     if (count == 2 && strcmp(words[1], SERVE_OPTION) == 0)
         return serve_gdb();
-    if (count == 3 && strcmp(words[1], "--write-gdb-script") == 0)
-        return script_write(NULL, stdout);
     if (count >= 3 && strcmp(words[1], "--generate") == 0)
         return generate(words[2], words[3]);
     struct call call = {.out = stdout, .notes = stderr};

@@ -50,3 +50,5 @@ $(DIST)/reader.o: plugin/gdb/reader/reader.c
 $(DIST)/%.o: scripts/dist/%.c
 	@mkdir -p $(@D)
 	$(COMPILE) -fPIC -c $< -o $@
+
+compile-all: $(DIST)/no_dlopen.o $(DIST)/old_glibc.o

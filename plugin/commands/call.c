@@ -131,6 +131,18 @@ static struct error *parse(struct call *call)
     return NULL;
 }
 
+struct error *call_leading_options(struct call *call, char ***rest)
+{
+    char **word = call->words;
+    for (; *word && strcmp(*word, "--") != 0 && is_option(*word); word++) {
+        struct error *error = take_option(call, &word);
+        if (error)
+            return error;
+    }
+    *rest = word + (*word && strcmp(*word, "--") == 0);
+    return NULL;
+}
+
 static struct error *check_operand(const struct call *call)
 {
     const struct command *command = call->command;

@@ -36,6 +36,10 @@ struct error *call_run(struct call *call, char **words);
 /* Prints "gpumem: " and the message, with anything that a terminal could act on escaped. */
 void call_print_error(FILE *out, const struct error *error);
 
+/* For a command that takes its own words: parses the options in front, and gives the words after
+ * them and after any "--". */
+struct error *call_leading_options(struct call *call, char ***rest);
+
 /* The value of an option, "" for a flag, or NULL where it was not given. */
 const char *call_option(const struct call *call, const char *name);
 /* These leave `*value` as it is where the option was not given. */
