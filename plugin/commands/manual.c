@@ -89,7 +89,8 @@ static void write_commands(FILE *out)
 
 static void write_shared_options(FILE *out)
 {
-    struct option_lists shared = command_options(&(struct command){.reads_target = true}, IN_SHELL);
+    struct option_lists shared =
+        command_options(&(struct command){.place = ANYWHERE, .reads_target = true}, IN_SHELL);
     for (const struct option_spec *const *list = shared.lists; *list; list++)
         write_options(out, *list);
 }

@@ -18,7 +18,7 @@ static bool was_started_for_front_end(void)
     FILE *file = fopen(path, "re");
     if (!file)
         return true;
-    AUTO_FREE char *word = NULL;
+    char *word = NULL;
     size_t room = 0;
     bool found = false, is_value = false;
     while (!found && getdelim(&word, &room, '\0', file) > 0) {
@@ -32,6 +32,7 @@ static bool was_started_for_front_end(void)
         found = starts_with(value, "mi") || starts_with(value, "dap");
         is_value = is_option && !*equals;
     }
+    free(word);
     fclose(file);
     return found;
 }
@@ -48,10 +49,9 @@ static bool has_second_terminal(void)
     bool found = false;
     for (struct dirent *entry = readdir(folder); entry && !found; entry = readdir(folder)) {
         char link[32] = "";
-        found = readlinkat(dirfd(folder), entry->d_name, link, sizeof link - 1) > 0 &&
-                starts_with(link, "/dev/pts/") &&
-                fstatat(dirfd(folder), entry->d_name, &other, 0) == 0 &&
-                other.st_rdev != ours.st_rdev;
+        snprintf(path, sizeof path, "/proc/%d/fd/%.16s", getppid(), entry->d_name);
+        found = readlink(path, link, sizeof link - 1) > 0 && starts_with(link, "/dev/pts/") &&
+                stat(path, &other) == 0 && other.st_rdev != ours.st_rdev;
     }
     closedir(folder);
     return found;
@@ -73,9 +73,11 @@ struct terminal screen_of_gdb(const char *description)
     }
     /* Text from the target comes later. */
     const char *end = strstr(description, "\n@");
-    AUTO_FREE char *own = strndup(description, end ? (size_t)(end - description) : 0);
+    CLEANUP(text_free) struct text start = {0};
+    text_add_bytes(&start, description, end ? end - description : 0);
+    const char *own = text_string(&start);
     /* gdb lifts its limit on the width while a command's output is redirected. */
-    long width = own && isatty(STDOUT_FILENO) ? number_after(own, "@width ") : 0;
+    long width = isatty(STDOUT_FILENO) ? number_after(own, "@width ") : 0;
     if (width <= 0 || has_second_terminal())
         return (struct terminal){0};
     bool logs = strstr(own, "Logging is enabled") || strstr(own, "Currently logging");

@@ -97,6 +97,10 @@ static size_t columns_of(uint32_t character)
 /* Steps over one character or one style, and returns its columns. */
 static size_t step(const char **cursor)
 {
+    if (**cursor >= ' ' && **cursor <= '~') {
+        ++*cursor;
+        return 1;
+    }
     if (starts_with(*cursor, "\033[")) {
         *cursor += 2 + strspn(*cursor + 2, "0123456789;");
         *cursor += **cursor == 'm';
