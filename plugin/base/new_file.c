@@ -7,6 +7,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -107,6 +108,12 @@ char *path_from_home(const char *given)
     return text_take(&path);
 }
 
+/* Past `ulimit -f` a write is to fail rather than end gpumem. SIG_IGN would pass to children. */
+static void ignore_signal(int number)
+{
+    (void)number;
+}
+
 struct error *new_file_open(const char *given, struct new_file *file)
 {
     *file = (struct new_file){.name = path_from_home(given)};
@@ -119,6 +126,7 @@ struct error *new_file_open(const char *given, struct new_file *file)
     if (error)
         return error;
 
+    signal(SIGXFSZ, ignore_signal);
     /* A file without a name leaves nothing behind even after a kill. NFS has no such files, and
      * naming one takes /proc. */
     AUTO_FREE char *folder = beside(file->path, ".");

@@ -1,10 +1,151 @@
-#include "commands/call.h"
+/* gpumem mark: remember who holds what, for `diff`. */
+#include "commands/mark.h"
+
+#include "base/file.h"
+#include "base/size.h"
+#include "commands/capture.h"
+#include "gdb/marks.h"
+#include "gdb/session.h"
+#include "output/json.h"
+#include "snapshot/file/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MARK_SUFFIX ".mark.gpumem"
+
+/* "PID-START.mark.gpumem"; NULL where there is no such process. */
+static const char *name_for(struct arena *arena, long pid)
+{
+    enum { FIELDS_BEFORE_START = 20 };
+    AUTO_FREE char *stat = file_read(arena_format(arena, "/proc/%ld/stat", pid));
+    const char *field = stat ? strrchr(stat, ')') : NULL;
+    for (int i = 0; field && i < FIELDS_BEFORE_START; i++)
+        field = strchr(field + 1, ' ');
+    return field ? arena_format(arena, "%ld-%llu" MARK_SUFFIX, pid, strtoull(field, NULL, 10))
+                 : NULL;
+}
+
+/* A pid means something only on this host and in this namespace, and the folder may be shared. */
+static const char *folder_of(struct arena *arena)
+{
+    const char *temporary = getenv("TMPDIR");
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    struct stat space = {0};
+    stat("/proc/self/ns/pid", &space);
+    return arena_format(arena, "%s/gpumem-%u-%s-%lu",
+                        temporary && temporary[0] ? temporary : "/tmp", geteuid(), host,
+                        space.st_ino);
+}
+
+struct error *mark_path(struct call *call, const char **path)
+{
+    CLEANUP(target_close) struct target *target = NULL;
+    struct error *error = call_open_target(call, &target);
+    if (error)
+        return error;
+    long pid = strtol(call_option(call, "--pid"), NULL, 10);
+    const char *folder = folder_of(&call->arena), *name = name_for(&call->arena, pid);
+    if (!name)
+        return error_new(ERROR_TARGET, "process %ld has ended.\nGive a running one.", pid);
+    struct stat status;
+    if ((mkdir(folder, 0700) != 0 && errno != EEXIST) || lstat(folder, &status) != 0)
+        return error_new(ERROR_TARGET,
+                         "cannot keep marks in %s: %s.\nSet TMPDIR to another folder.", folder,
+                         strerror(errno));
+    if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 0077)
+        return error_new(ERROR_TARGET,
+                         "cannot keep marks in %s: it is not a folder of yours alone.\nSet TMPDIR "
+                         "to another folder.",
+                         folder);
+    *path = arena_format(&call->arena, "%s/%s", folder, name);
+    return NULL;
+}
+
+static void drop_marks_of_the_dead(struct arena *arena)
+{
+    DIR *folder = opendir(folder_of(arena));
+    if (!folder)
+        return;
+    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
+        const char *alive = name_for(arena, strtol(entry->d_name, NULL, 10));
+        if (ends_with(entry->d_name, MARK_SUFFIX) && (!alive || strcmp(alive, entry->d_name) != 0))
+            unlinkat(dirfd(folder), entry->d_name, 0);
+    }
+    closedir(folder);
+}
+
+/* `file` is NULL in the debugger. */
+static struct error *keep(struct call *call, const struct snapshot *snapshot, struct new_file *file)
+{
+    CLEANUP(marks_free) struct marks marks = {0};
+    if (!file)
+        marks_load(&marks);
+    tally_free(&marks.user.tally);
+    struct error *error = tally_init(&marks.user.tally, snapshot, ALL_DEVICES);
+    if (error)
+        return error;
+    if (file) {
+        error = snapshot_save(snapshot, false, file);
+        return error ? error : new_file_commit(file, &(uint64_t){0});
+    }
+    marks.user = (struct mark){MARK_USER, session_of(call)->view.pid, snapshot->origin.time,
+                               marks.user.tally};
+    return marks_save(&marks);
+}
+
+static struct error *print(struct call *call, const struct snapshot *snapshot, void *file)
+{
+    struct error *error = keep(call, snapshot, file);
+    if (error)
+        return error;
+    uint64_t bytes = 0;
+    vec_each (device, &snapshot->devices)
+        bytes += device->allocated;
+    call_set_variable(call, "gpumem_allocated", bytes);
+    if (call_option(call, "--json")) {
+        struct json json = json_begin(call->out);
+        json_number(&json, "allocated", bytes);
+        json_end(&json);
+    } else {
+        fprintf(call->out, "Marked at %s allocated. `gpumem diff%s` shows who has grown since.\n",
+                size_text(bytes).text,
+                file ? arena_format(&call->arena, " --pid %ld",
+                                    strtol(call_option(call, "--pid"), NULL, 10))
+                     : "");
+    }
+    return NULL;
+}
 
 static struct error *run(struct call *call)
 {
-    (void)call;
-    return error_new(ERROR_USAGE, "not built yet.");
+    if (call->host)
+        return capture_and_print(call, CAPTURE_HOLDERS, print, NULL);
+    if (!call_option(call, "--pid"))
+        return error_new(ERROR_USAGE, "in a shell, mark needs a running job.\nGive --pid N, or "
+                                      "compare files with `gpumem diff BEFORE AFTER`.");
+    const char *path;
+    struct error *error = mark_path(call, &path);
+    if (error)
+        return error;
+    drop_marks_of_the_dead(&call->arena);
+    CLEANUP(new_file_close) struct new_file file;
+    error = new_file_open(path, &file);
+    return error ? error : capture_and_print(call, CAPTURE_HOLDERS, print, &file);
 }
 
 const struct command mark_command = {
-    .name = "mark", .summary = "Not built yet", .place = ANYWHERE, .run = run};
+    .name = "mark",
+    .summary = "Remember who holds what now, for `diff`",
+    .details =
+        "In the debugger the mark lasts until the next one. In a shell each process has its\n"
+        "own, in a private folder under $TMPDIR or /tmp.",
+    .place = ANYWHERE,
+    .reads_target = true,
+    .run = run,
+};

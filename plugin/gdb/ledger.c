@@ -9,12 +9,14 @@
 /* A tag must stay positive as a short, which is how gdb compares it. */
 enum { TAGS = INT16_MAX / HIT_PHASES };
 
+_Static_assert(sizeof(struct ledger) <= LEDGER_ROOM, "the marks follow it");
+
 void ledger_load(const struct view *view, struct ledger *ledger)
 {
     /* Each gdb starts at another tag, so a guard left by an earlier one does not seem its own. */
-    if (lseek(BRIDGE_STATE, 0, SEEK_END) != sizeof *ledger ||
-        pread(BRIDGE_STATE, ledger, sizeof *ledger, 0) != sizeof *ledger)
-        *ledger = (struct ledger){.serial = (unsigned)getppid() * 251};
+    if (pread(BRIDGE_STATE, ledger, sizeof *ledger, 0) != sizeof *ledger ||
+        ledger->size != sizeof *ledger)
+        *ledger = (struct ledger){sizeof *ledger, .serial = (unsigned)getppid() * 251};
     for (size_t i = 0; i < GUARD_WATCHES; i++) {
         if (ledger->watches[i].tag && !ledger->numbers[i])
             ledger->numbers[i] = view->newest;
@@ -28,8 +30,7 @@ void ledger_load(const struct view *view, struct ledger *ledger)
 
 struct error *ledger_save(const struct ledger *ledger)
 {
-    if (pwrite(BRIDGE_STATE, ledger, sizeof *ledger, 0) == sizeof *ledger &&
-        ftruncate(BRIDGE_STATE, sizeof *ledger) == 0)
+    if (pwrite(BRIDGE_STATE, ledger, sizeof *ledger, 0) == sizeof *ledger)
         return NULL;
     return error_new(ERROR_TARGET, "cannot remember the breakpoints: %s.\nFree some memory.",
                      strerror(errno));

@@ -12,7 +12,11 @@ enum arming {
     ARMING_REFUSED, /* and the user has been told */
 };
 
+/* The first bytes of the plugin's state are the ledger's. */
+enum { LEDGER_ROOM = 1 << 14 };
+
 struct ledger {
+    size_t size; /* of this struct, which another build of gpumem may not share */
     struct watch watches[GUARD_WATCHES];
     int numbers[GUARD_WATCHES];     /* gdb's; 0 until it has made the catchpoint */
     char labels[GUARD_WATCHES][80]; /* for `info breakpoints` */

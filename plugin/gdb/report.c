@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/size.h"
 #include "commands/capture.h"
+#include "gdb/growers.h"
 #include "guard/stop.h"
 
 #include <inttypes.h>
@@ -41,15 +42,13 @@ static void add_source_line(struct session *session, const struct frame *site, s
     text_add(text, cut ? "…" : "");
 }
 
-static void print_site(struct session *session, struct target *target, int thread)
+static void print_site(struct session *session, const struct snapshot *snapshot, int thread)
 {
-    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    error_free(capture(target, CAPTURE_STACKS, &snapshot));
-    const struct frame *site = snapshot_site(&snapshot, thread);
+    const struct frame *site = snapshot_site(snapshot, thread);
     session_set(session, "gpumem_line", site ? site->line : 0);
     if (!site) {
         fprintf(session->out, "  in thread %d; no Python line is shown: %s\n", thread,
-                snapshot.no_names ? snapshot.no_names : "it runs no Python code");
+                snapshot->no_names ? snapshot->no_names : "it runs no Python code");
         return;
     }
     CLEANUP(text_free) struct text text = {0};
@@ -81,13 +80,30 @@ static uint64_t print_hit(FILE *out, const struct watch *watch, const struct gua
     return level - base;
 }
 
+static bool watches_growth(const struct watch *watch)
+{
+    return watch->tag && (watch->kind == WATCH_GROWTH || watch->kind == WATCH_RESERVED_GROWTH);
+}
+
+static void follow_growth(struct session *session, struct target *target,
+                          const struct ledger *ledger)
+{
+    bool watched = false;
+    for (int i = 0; i < GUARD_WATCHES; i++)
+        watched |= watches_growth(&ledger->watches[i]);
+    if (watched && ledger->run.arming != ARMING_DONE)
+        growers_follow(session, target);
+}
+
 void report_stop(struct session *session, struct target *target, const struct ledger *ledger)
 {
     addr_t stack = session->view.selected_stack;
     struct guard_stop stop;
+    follow_growth(session, target, ledger);
     if (!guard_stop_at(target, stack, &stop))
         return;
-    bool reported = false;
+    bool reported = false, grew = false;
+    uint64_t allocated_growth = 0;
     for (int i = -1; (i = ledger_next(ledger, i)) >= 0;) {
         const struct watch *watch = &ledger->watches[i];
         if ((uint16_t)stop.hits[i] != watch->tag + HIT_ANSWERED)
@@ -101,6 +117,9 @@ void report_stop(struct session *session, struct target *target, const struct le
         if (!reported)
             session_set(session, "gpumem_growth", growth);
         reported = true;
+        grew |= watches_growth(watch);
+        if (watch->kind == WATCH_GROWTH && !allocated_growth)
+            allocated_growth = growth;
     }
     if (!reported)
         return;
@@ -110,5 +129,11 @@ void report_stop(struct session *session, struct target *target, const struct le
     session_set(session, "gpumem_size", stop.size);
     session_set(session, "gpumem_allocated", stop.allocated);
     session_set(session, "gpumem_reserved", stop.reserved);
-    print_site(session, target, stop.thread);
+
+    bool names_owners = grew && growers_wanted(session);
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    error_free(capture(target, names_owners ? CAPTURE_HOLDERS : CAPTURE_STACKS, &snapshot));
+    print_site(session, &snapshot, stop.thread);
+    if (names_owners)
+        growers_print(session, &snapshot, stop.device, allocated_growth);
 }

@@ -5,8 +5,8 @@
 #include "gdb/ledger.h"
 #include "gdb/session.h"
 
-/* If the selected thread is in the guard with hits that are not reported yet, prints them and sets
- * the convenience variables. */
+/* If the selected thread is in the guard with hits that are not reported yet, prints them, with
+ * who grew, and sets the convenience variables. */
 void report_stop(struct session *session, struct target *target, const struct ledger *ledger);
 
 #endif

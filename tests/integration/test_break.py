@@ -1,6 +1,7 @@
 """Breakpoints on a job that gdb has attached to. Sizes are multiples of 20 MiB, each a segment."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -89,6 +90,45 @@ def test_each_device_has_its_own_base(job):
         gdb("delete", "gpumem break-oom --device 1")
         assert gdb.play(job, "overflow(0)") == []
         assert "3, cuda:1 ran out" in gdb.stop_at(job, "overflow(1)")
+
+
+def growers(stop):
+    """The lines below the site."""
+    return [" ".join(line.split()) for line in re.findall(r"^  (?!at ).*", stop, re.M)]
+
+
+def test_each_stop_says_who_grew_since_the_last_on_its_device(job):
+    job.ask("take(200)")
+    with attach(job) as gdb:
+        gdb("gpumem break-growth 100MiB")
+        assert gdb.play(job, "take(60, device=1)") == []
+        assert "since break-growth was set" in gdb("gpumem diff")
+        first, second = gdb.play(job, "take(40, 40, 20); take(60, 60)")
+        assert growers(first) == [
+            "+80.0 MiB held[*] 2 more blocks",
+            "+20.0 MiB <being allocated> 1 more block",
+        ]
+        assert growers(second) == [
+            "+80.0 MiB held[*] 2 more blocks",
+            "+40.0 MiB <being allocated> larger blocks",
+        ]
+        stop = gdb.stop_at(job, "take(40, device=1); take(20)")
+        assert growers(stop) == [
+            "+60.0 MiB held[*] 1 more block",
+            "+40.0 MiB <being allocated> 1 more block",
+        ]
+        assert "by 100.0 MiB since the growth stop before this one" in gdb("gpumem diff")
+        gdb("gpumem mark")
+        assert gdb.go_on() == []
+        assert "by 20.0 MiB since the mark" in gdb("gpumem diff")
+        assert "by 20.0 MiB since the last growth stop" in gdb("gpumem diff --since-stop")
+
+        gdb("delete", "gpumem break-growth 20MiB", "ignore $bpnum 1")
+        (stop,) = gdb.play(job, "take(20, 20)")
+        assert growers(stop)[0] == "allocated since break-growth was set: +40.0 MiB"
+        gdb("delete", "gpumem break-growth 20MiB --no-owners")
+        (stop,) = gdb.play(job, "take(20)")
+        assert growers(stop) == []
 
 
 def test_from_peak_and_reserved(job):
@@ -291,7 +331,9 @@ def test_the_job_outlives_gdb_and_a_second_one_starts_afresh(job, ending):
 def test_one_set_before_gdb_has_a_program_is_armed_by_attaching(job, debugger):
     job.ask("take(100)")
     with attach(job, debugger, "-iex", "gpumem break-growth 40MiB") as gdb:
-        assert hits(gdb.play(job, "take(20, 20)")) == [["1, cuda:0 grew by 40.0 MiB to 140.0 MiB"]]
+        (stop,) = gdb.play(job, "take(20, 20)")
+        assert hits([stop]) == [["1, cuda:0 grew by 40.0 MiB to 140.0 MiB"]]
+        assert "+20.0 MiB held[*] 1 more block" in growers(stop)
 
 
 def test_wrong_calls_set_nothing(job):

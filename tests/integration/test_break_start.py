@@ -41,7 +41,13 @@ def test_the_documented_steps_with_every_symbol_read(debugger, newest, tmp_path)
 def test_set_before_run_it_survives_reruns(build, tmp_path):
     with launch(build, write(tmp_path, LEAK)) as gdb:
         gdb("gpumem break-growth 500MB")
-        assert hits([gdb("run"), gdb("run"), gdb("continue")]) == [FIRST, FIRST, SECOND]
+        first = gdb("run", "gpumem mark")
+        again = gdb("run")
+        assert "by 500.0 MiB since the start" in gdb("gpumem diff")
+        second = gdb("continue")
+        assert hits([first, again, second]) == [FIRST, FIRST, SECOND]
+        assert all("+400.0 MiB  held[*]  " in stop for stop in (first, again))
+        assert second.endswith("\n  +500.0 MiB  held[*]  5 more blocks\n")
         assert gdb.value("$bpnum") == 1
         ending = gdb("continue")
         assert "finished" in ending

@@ -88,9 +88,13 @@ static void prepare(struct file_reader *reader, sqlite3_stmt **statement)
     text_truncate(&reader->scratch, 0);
 }
 
-static void refuse_computed_columns(struct file_reader *reader)
+static void check_table(struct file_reader *reader)
 {
     enum { HIDDEN = 6 };
+    if (!reader->problem &&
+        sqlite3_table_column_metadata(reader->database.sqlite, "main", reader->schema->name, NULL,
+                                      NULL, NULL, NULL, NULL, NULL) != SQLITE_OK)
+        fail(reader, arena_format(reader->arena, "it has no table `%s`", reader->schema->name));
     CLEANUP(statement_free) sqlite3_stmt *columns = NULL;
     text_format(&reader->scratch, "PRAGMA table_xinfo(%s)", reader->schema->name);
     prepare(reader, &columns);
@@ -107,7 +111,7 @@ void file_reader_begin(struct file_reader *reader, const struct schema *schema)
     reader->row = 0;
     memset((void *)reader->above, 0, sizeof reader->above);
     text_truncate(&reader->scratch, 0);
-    refuse_computed_columns(reader);
+    check_table(reader);
     for (const struct column *column = schema->columns; column->name; column++)
         if (!column->derived)
             text_format(&reader->scratch, "%s %s", reader->scratch.length ? "," : "SELECT",

@@ -31,9 +31,9 @@ static const char *spell_list(struct writer *writer, const int64_t *numbers, siz
     return writer_keep(writer);
 }
 
-static void write_job(struct writer *writer, const struct snapshot *snapshot, bool redacted)
+static void write_job(struct writer *writer, const struct snapshot *snapshot)
 {
-    struct job_row job = {.snapshot = *snapshot, .redacted = redacted};
+    struct job_row job = {.snapshot = *snapshot};
     if (snapshot->incomplete) {
         job.incomplete = snapshot->incomplete->message;
         job.incomplete_kind = snapshot->incomplete->kind;
@@ -136,7 +136,7 @@ static void write_history(struct writer *writer, const struct history *history)
     write_all(writer, &peak_shares_schema, &history->peak_shares);
 }
 
-static int write_snapshot(sqlite3 *sqlite, const struct snapshot *snapshot, bool redacted)
+static int write_snapshot(sqlite3 *sqlite, const struct snapshot *snapshot)
 {
     CLEANUP(writer_free)
     struct writer writer = {
@@ -150,7 +150,7 @@ static int write_snapshot(sqlite3 *sqlite, const struct snapshot *snapshot, bool
                                      "PRAGMA journal_mode = OFF; PRAGMA temp_store = MEMORY; "
                                      "PRAGMA application_id = %d; PRAGMA user_version = %d; BEGIN",
                                      APPLICATION_ID, FORMAT_VERSION));
-    write_job(&writer, snapshot, redacted);
+    write_job(&writer, snapshot);
     write_all(&writer, &segments_schema, &snapshot->segments);
     write_blocks(&writer, snapshot);
     write_all(&writer, &pinned_schema, &snapshot->pinned);
@@ -165,6 +165,7 @@ static int write_snapshot(sqlite3 *sqlite, const struct snapshot *snapshot, bool
 struct error *snapshot_save(const struct snapshot *snapshot, bool redact, struct new_file *file)
 {
     struct snapshot shown = *snapshot;
+    shown.redacted |= redact;
     CLEANUP(arena_free) struct arena aliases = {0};
     AUTO_FREE struct edge *redacted = redact ? redact_edges(&snapshot->graph, &aliases) : NULL;
     if (redact)
@@ -173,7 +174,7 @@ struct error *snapshot_save(const struct snapshot *snapshot, bool redact, struct
     CLEANUP(database_close) struct database database;
     int result = database_open(&database, fileno(file->stream), true);
     if (!result)
-        result = write_snapshot(database.sqlite, &shown, redact);
+        result = write_snapshot(database.sqlite, &shown);
     progress_clear();
     if (database.system_error)
         return new_file_failure(file, database.system_error);

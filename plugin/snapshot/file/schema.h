@@ -46,7 +46,6 @@ struct job_row {
     struct snapshot snapshot;
     const char *incomplete;
     enum error_kind incomplete_kind;
-    bool redacted;
 };
 
 struct settings_row {

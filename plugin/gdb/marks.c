@@ -1,0 +1,85 @@
+#include "gdb/marks.h"
+
+#include "gdb/ledger.h"
+#include "gdb/protocol.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+static FILE *open_state(const char *mode)
+{
+    int descriptor = dup(BRIDGE_STATE);
+    FILE *state = descriptor < 0 ? NULL : fdopen(descriptor, mode);
+    if (state)
+        fseek(state, LEDGER_ROOM, SEEK_SET);
+    else if (descriptor >= 0)
+        close(descriptor);
+    return state;
+}
+
+/* Each tally follows these. */
+struct head {
+    uint32_t size; /* of this struct, which another build of gpumem may not share */
+    int kind, pid, device, quiet;
+    int64_t time;
+};
+
+void marks_load(struct marks *marks)
+{
+    *marks = (struct marks){0};
+    struct mark *const all[] = {&marks->user, &marks->growth, &marks->earlier};
+    FILE *state = open_state("r");
+    for (size_t i = 0; state && i < LENGTH(all); i++) {
+        struct head head;
+        if (fread(&head, sizeof head, 1, state) != 1 || head.size != sizeof head ||
+            !tally_read(&all[i]->tally, state)) {
+            tally_free(&all[i]->tally);
+            break;
+        }
+        *all[i] = (struct mark){head.kind, head.pid, head.time, all[i]->tally};
+        marks->device = head.device;
+        marks->quiet = head.quiet;
+    }
+    if (state)
+        fclose(state);
+}
+
+struct error *marks_save(const struct marks *marks)
+{
+    const struct mark *const all[] = {&marks->user, &marks->growth, &marks->earlier};
+    /* Ctrl-C can then leave them cut short, but never mixed with the old ones. */
+    FILE *state = ftruncate(BRIDGE_STATE, LEDGER_ROOM) == 0 ? open_state("r+") : NULL;
+    for (size_t i = 0; state && i < LENGTH(all); i++) {
+        struct head head = {sizeof head,   all[i]->kind, all[i]->pid,
+                            marks->device, marks->quiet, all[i]->time};
+        fwrite(&head, sizeof head, 1, state);
+        tally_write(&all[i]->tally, state);
+    }
+    bool failed = !state || ferror(state);
+    if ((state && fclose(state) != 0) || failed)
+        return error_new(ERROR_TARGET, "cannot remember the mark: %s.\nFree some memory.",
+                         strerror(errno));
+    return NULL;
+}
+
+void marks_free(struct marks *marks)
+{
+    tally_free(&marks->user.tally);
+    tally_free(&marks->growth.tally);
+    tally_free(&marks->earlier.tally);
+}
+
+const char *mark_name(const struct mark *mark)
+{
+    switch (mark->kind) {
+    case MARK_USER:
+        return "the mark";
+    case MARK_BREAKPOINT:
+        return "break-growth was set";
+    case MARK_STOP:
+        return "the last growth stop";
+    default:
+        return "the start";
+    }
+}

@@ -1,0 +1,308 @@
+"""Saving a snapshot, and reading it back."""
+
+import gzip
+import json
+import os
+import pickle
+import re
+import resource
+import shutil
+import signal
+import stat
+import subprocess
+
+import pytest
+
+from gdb_rig import GDB, Gdb, attach
+from holders_rig import blocks_in
+from rig import GPUMEM, ROOT, TIMEOUT, gpumem, gpumem_json
+from snapshot_rig import FORMATS, columns, edit, query, rich_job
+
+pytestmark = pytest.mark.xdist_group("snapshots")
+
+SAMPLE = FORMATS / "1.gpumem"
+READINGS = [
+    "summary",
+    "blocks --all",
+    "blocks --no-owners",
+    "owners --all",
+    "why model[0].weight",
+    "segments --all",
+    "explain",
+    "where",
+    "doctor",
+]
+
+
+@pytest.fixture(scope="module")
+def job(newest):
+    with rich_job(newest) as job:
+        yield job
+
+
+@pytest.fixture(scope="module")
+def saved(job):
+    file = job.folder / "job.gpumem"
+    answer = gpumem_json("save", file, "--pid", job.pid)
+    assert (answer["file"], answer["bytes"]) == (str(file), file.stat().st_size)
+    return file
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copyfile(SAMPLE, tmp_path / "copy.gpumem")
+
+
+def timeless(output):
+    """Without how long the job was paused."""
+    return re.sub(r"for [\d.]+ ms", "", output)
+
+
+@pytest.mark.parametrize("words", READINGS)
+def test_the_file_gives_the_jobs_own_answer(job, saved, words):
+    for form in [], ["--json"]:
+        live = gpumem(*words.split(), *form, "--pid", job.pid)
+        read = gpumem(*words.split(), *form, "--snapshot", saved)
+        assert (timeless(read.stdout), read.stderr) == (timeless(live.stdout), "")
+
+
+def test_the_export_is_the_same(job, saved, tmp_path):
+    gpumem("export", tmp_path / "live", "--pid", job.pid)
+    gpumem("export", tmp_path / "read", "--snapshot", saved)
+    assert (tmp_path / "read").read_bytes() == (tmp_path / "live").read_bytes()
+
+
+def test_gdb_saves_it_and_reads_it_with_or_without_a_process(job, tmp_path):
+    file = tmp_path / "in gdb.gpumem"
+    readings = "owners", "explain --json", "doctor"
+    with attach(job) as gdb:
+        assert f"Wrote {file}" in gdb(f'gpumem save "{file}"')
+        live = [gdb(f"gpumem {words}") for words in readings]
+        assert [gdb(f'gpumem {words} --snapshot "{file}"') for words in readings] == live
+    assert "losses[*]" in live[0]
+    with Gdb(GDB, env=os.environ | {"HOME": str(tmp_path)}) as gdb:
+        assert [gdb(f'gpumem {words} --snapshot "~/{file.name}"') for words in readings] == live
+
+
+def test_plain_sql_gives_pytorchs_blocks_and_gpumems_words_for_them(job, saved):
+    assert stat.S_IMODE(saved.stat().st_mode) == 0o600
+    assert query(saved, "PRAGMA integrity_check") == [("ok",)]
+    sql = "SELECT device, printf('0x%x', address), size, state FROM blocks"
+    assert query(saved, sql) == [
+        (block["device"], block["address"], block["size"], block["state"])
+        for block in blocks_in(job.truth["segments"])
+    ]
+    sql = (
+        "SELECT address, owner, category, dtype, shape, line FROM blocks WHERE state = 'allocated'"
+    )
+    assert {
+        hex(address): (*words, shape and json.loads(shape), line)
+        for address, *words, shape, line in query(saved, sql)
+    } == {
+        b["address"]: (b["owner"], b["category"], b["dtype"], b["shape"], b["site"]["line"])
+        for b in gpumem_json("blocks", "--pid", job.pid)["blocks"]
+    }
+    assert query(saved, "SELECT pid, rank, local_rank, world_size FROM job") == [(job.pid, 5, 1, 8)]
+
+
+def test_the_manual_has_every_column_and_its_queries_run(saved):
+    manual = (ROOT / "docs" / "snapshots.md").read_text()
+    for table, names in columns(saved).items():
+        (line,) = re.findall(rf"^\| `{table}` \|.*", manual, re.M)
+        assert [name for name in names if f"`{name}`" not in line] == []
+    queries = re.findall(r"```sql\n(.*?)```", manual, re.S)
+    assert len(queries) >= 4
+    for sql in queries:
+        assert query(saved, sql), sql
+
+
+def test_redaction_hides_every_key_and_nothing_else(job, saved, tmp_path):
+    hidden = tmp_path / "hidden.gpumem"
+    gpumem("save", hidden, "--redact", "--pid", job.pid)
+    for secret in b"secret", b"86753091", b"exp_avg":
+        assert secret in saved.read_bytes()
+        assert secret not in hidden.read_bytes()
+
+    aliases = {}
+    key = r"\[('(?:[^'\\]|\\.)*'|\('secret', 7\)|\d+|#\d+)\]"
+    owners = "SELECT owner FROM blocks WHERE owner IS NOT NULL"
+    for (plain,), (shown,) in zip(query(saved, owners), query(hidden, owners), strict=True):
+        assert re.sub(key, "[]", shown) == re.sub(key, "[]", plain)
+        for old, new in zip(re.findall(key, plain), re.findall(key, shown), strict=True):
+            assert old.isdigit() or aliases.setdefault(old, new) == new
+    assert len(set(aliases.values())) == len(aliases) >= 6
+    assert gpumem_json("diff", saved, hidden)["changes"] == []
+
+    gpumem("save", tmp_path / "again", "--snapshot", hidden)
+    assert query(tmp_path / "again", "SELECT redacted FROM job") == [(1,)]
+
+
+def test_a_job_without_names_or_with_a_part_missing_says_so_from_the_file(copy, tmp_path):
+    edit(
+        copy,
+        "UPDATE job SET no_names = 'it is new', incomplete_kind = 'unproved', "
+        "incomplete = 'a part is left out.' || char(10) || 'Ask again.' || char(27)",
+    )
+    gpumem("save", tmp_path / "again", "--snapshot", copy, status=3)
+    answer = gpumem("owners", "--snapshot", tmp_path / "again", status=3)
+    assert "losses[*]" in answer.stdout
+    assert "no Python names are shown: it is new." in answer.stderr
+    assert answer.stderr.endswith("a part is left out.\nAsk again.\\x1b\n")
+
+
+@pytest.mark.parametrize("sample", sorted(FORMATS.glob("*.gpumem")), ids=lambda path: path.stem)
+def test_each_format_opens_whole(sample, tmp_path):
+    again = tmp_path / "again.gpumem"
+    gpumem("save", again, "--snapshot", sample)
+    for table, names in columns(sample).items():
+        # What analysis makes of a block is worked out anew.
+        kept = [name for name in names if name not in ("owner", "category")]
+        sql = f"SELECT {', '.join(kept)} FROM {table}"
+        assert query(again, sql) == query(sample, sql)
+    for words in READINGS:
+        gpumem(*words.split(), "--snapshot", sample)
+    blocks = gpumem_json("blocks", "--owner", "model[0].weight", "--snapshot", sample)["blocks"]
+    assert {(b["owner"], b["category"], b["site"]["file"], *b["shape"]) for b in blocks} == {
+        ("model[0].weight", "parameter", "/srv/formats/job.py", 512, 256),
+        ("model[0].weight.grad", "gradient", "/srv/formats/job.py", 512, 256),
+    }
+
+
+def test_what_the_user_adds_is_ignored(copy):
+    before = gpumem("owners", "--all", "--snapshot", copy).stdout
+    edit(
+        copy,
+        """
+        CREATE TABLE notes (text); INSERT INTO notes VALUES ('mine');
+        CREATE INDEX backwards ON edges (held DESC, holder, step, name, number, flags);
+        CREATE INDEX by_size ON blocks (size);
+        CREATE VIEW large AS SELECT * FROM blocks WHERE size > 1000;
+        CREATE TRIGGER noted AFTER INSERT ON notes BEGIN DELETE FROM blocks; END;
+        CREATE VIRTUAL TABLE search USING fts5(owner);
+        ALTER TABLE blocks ADD COLUMN checked DEFAULT 0;
+        ANALYZE; VACUUM; PRAGMA journal_mode = WAL;
+        """,
+    )
+    assert gpumem("owners", "--all", "--snapshot", copy).stdout == before
+    assert list(copy.parent.iterdir()) == [copy]
+
+
+ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n"
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("PRAGMA user_version = 2", "has format 2, and this gpumem reads format 1.\nRead it with"),
+        ("PRAGMA application_id = 0", "an SQLite database, but not a gpumem snapshot"),
+        ("DROP TABLE edges", "it has no table `edges`"),
+        ("ALTER TABLE nodes DROP COLUMN flags", "no such column: flags"),
+        ("DELETE FROM job", "`job` is empty"),
+        ("INSERT INTO job SELECT * FROM job", "`job` has more than its limit of 1 row"),
+        (
+            f"DROP TABLE facts; CREATE VIEW facts AS SELECT i topic, i text FROM ({ENDLESS})",
+            "it has no table `facts`",
+        ),
+        ("ALTER TABLE facts ADD COLUMN huge AS (zeroblob(1e9))", "`facts` has a computed column"),
+        ("UPDATE facts SET text = hex(zeroblob(40000))", "row 1 of `facts`, `text` has a value"),
+        ("UPDATE blocks SET state = 'lost' WHERE id = 2", "row 3 of `blocks`, `state` has a value"),
+        ("UPDATE blocks SET size = -1", "`size` has a value"),
+        ("UPDATE blocks SET size = 'large'", "`size` has a value"),
+        ("DELETE FROM blocks WHERE id = 3", "`id` has a value"),
+        ("UPDATE blocks SET size = size + 512 WHERE id = 0", "do not fill their segments"),
+        ("UPDATE blocks SET segment = 9999", "do not fill their segments"),
+        ("UPDATE devices SET allocated = allocated + 512", "do not add up"),
+        ("UPDATE segments SET device = 7", "a device that is not there"),
+        ("UPDATE failure SET device = 7", "a device that is not there"),
+        ("UPDATE events SET device = 7", "a device that is not there"),
+        ("UPDATE blocks SET node = 1 WHERE node = 2", "a block has the wrong node"),
+        ("UPDATE blocks SET stack = 99999", "a stack is not there"),
+        ("UPDATE stacks SET caller = id", "comes before its caller"),
+        ("UPDATE nodes SET flags = 'lovely'", "`flags` has a value"),
+        ("UPDATE nodes SET shape = '[1,' WHERE kind = 'tensor'", "`shape` is not a list"),
+        ("UPDATE edges SET held = 99999", "an edge leads to no node"),
+        ("UPDATE edges SET number = 99999 WHERE step = 'object'", "an edge leads to no node"),
+        ("UPDATE edges SET name = NULL", "an edge lacks its name"),
+        ("UPDATE edges SET step = 'garbage'", "belongs to the root"),
+        ("DELETE FROM edges WHERE step = 'garbage'", "a node has no path from the root"),
+        ("UPDATE frames SET thread = 99", "of no thread"),
+    ],
+)
+def test_an_edited_file_is_refused_with_the_reason(copy, script, message):
+    edit(copy, script)
+    answer = gpumem("owners", "--snapshot", copy, status=3)
+    assert message in answer.stderr
+    assert not answer.stdout
+
+
+def test_text_from_a_file_cannot_act_on_the_terminal(copy):
+    edit(copy, "UPDATE edges SET name = char(27) || '[2J' || x'ff0a' WHERE name = 'losses'")
+    assert "\\x1b[2J\\xff\\n" in gpumem("owners", "--snapshot", copy).stdout
+
+
+def test_other_files_are_called_what_they_are(tmp_path):
+    whole = SAMPLE.read_bytes()
+    file = tmp_path / "file"
+    for content, message in [
+        (b"", "it is empty"),
+        (whole[:9], "it is cut short"),
+        (whole[:-1], f"it is cut short, at {len(whole) - 1:,} of {len(whole):,} bytes"),
+        (whole[:4096] + bytes(len(whole) - 4096), "is damaged"),
+        (GPUMEM.read_bytes()[:4096], "Read a core with --core"),
+        (pickle.dumps({"segments": []}), "it is a pickle"),
+        (gzip.compress(whole), "compressed with gzip"),
+        (b"hello", "it is not a gpumem snapshot"),
+    ]:
+        file.write_bytes(content)
+        assert message in gpumem("owners", "--snapshot", file, status=3).stderr
+    os.mkfifo(tmp_path / "pipe")
+    for name, message in ("", "it is a folder"), ("pipe", "a pipe"), ("none", "No such file"):
+        assert message in gpumem("owners", "--snapshot", tmp_path / name, status=3).stderr
+
+
+@pytest.mark.parametrize("name", ["a?mode=memory", "100%25", "file:x", ":memory:", "a b#", "~/é"])
+def test_any_name_is_only_a_name(name, tmp_path):
+    here = {"cwd": tmp_path, "env": os.environ | {"HOME": str(tmp_path)}}
+    gpumem("save", name, "--snapshot", SAMPLE, **here)
+    assert [path.name for path in tmp_path.iterdir()] == [name.removeprefix("~/")]
+    tmp_path.chmod(0o500)
+    try:
+        assert "losses[*]" in gpumem("owners", "--snapshot", name, **here).stdout
+    finally:
+        tmp_path.chmod(0o700)
+
+
+@pytest.mark.parametrize("room", [0, 5000, 60000])
+def test_a_full_disk_leaves_the_old_file(tmp_path, room):
+    old = tmp_path / "old.gpumem"
+    old.write_text("old")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    answer = gpumem("save", old, "--snapshot", SAMPLE, status=3, preexec_fn=limit)
+    assert f"cannot write {old}: File too large.\nMake room" in answer.stderr
+    assert (list(tmp_path.iterdir()), old.read_text()) == ([old], "old")
+
+
+def test_a_kill_in_mid_write_leaves_the_old_file(copy, tmp_path):
+    doubling = "INSERT INTO events SELECT * FROM events;"
+    while query(copy, "SELECT count(*) < 200000 FROM events") == [(1,)]:
+        edit(copy, doubling)
+    folder = tmp_path / "out"
+    folder.mkdir()
+    old = folder / "old.gpumem"
+    old.write_text("old")
+    with subprocess.Popen([GPUMEM, "save", old, "--snapshot", copy]) as saver:
+        # It runs in short slices, and is looked at only while it stands still.
+        while True:
+            os.kill(saver.pid, signal.SIGSTOP)
+            assert os.WIFSTOPPED(os.waitpid(saver.pid, os.WUNTRACED)[1])
+            with open(f"/proc/{saver.pid}/io") as counters:
+                if int(re.search(r"wchar: (\d+)", counters.read())[1]):
+                    break
+            os.kill(saver.pid, signal.SIGCONT)
+            os.sched_yield()
+        saver.kill()
+        assert saver.wait(TIMEOUT) == -signal.SIGKILL
+    assert (list(folder.iterdir()), old.read_text()) == ([old], "old")
