@@ -1,10 +1,75 @@
+/* gpumem run: start a job, and capture it when it runs out of memory or its floor rises. */
+#include "base/duration.h"
+#include "base/text.h"
 #include "commands/call.h"
+#include "run/folder.h"
+#include "run/supervisor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define WINDOW_VARIABLE "GPUMEM_FLOOR_WINDOW"
+
+enum { DEFAULT_WINDOW = 15 * SECOND };
+
+static struct error *read_folder(struct call *call, struct plan *plan)
+{
+    const char *given = call_option(call, "--out"), *home = getenv("HOME");
+    if (given && !given[0])
+        return error_new(ERROR_USAGE, "the name after --out is empty.\nGive a folder.");
+    /* A shell leaves the ~ in --out=~/oom. */
+    bool at_home = given && home && (starts_with(given, "~/") || strcmp(given, "~") == 0);
+    plan->folder = at_home ? arena_format(&call->arena, "%s%s", home, given + 1)
+                   : given ? given
+                           : ".";
+    return folder_prepare(plan->folder);
+}
+
+static struct error *read_growth(const struct call *call, struct plan *plan)
+{
+    struct error *error = call_size(call, "--on-growth", &plan->growth);
+    if (error || !call_option(call, "--on-growth"))
+        return error;
+    if (!plan->growth)
+        return error_new(ERROR_USAGE,
+                         "a floor cannot rise by 0 bytes.\nWrite --on-growth 1GB, say.");
+    const char *window = getenv(WINDOW_VARIABLE);
+    return window && window[0] ? duration_parse(window, &plan->window) : NULL;
+}
 
 static struct error *run(struct call *call)
 {
-    (void)call;
-    return error_new(ERROR_USAGE, "not built yet.");
+    struct plan plan = {.window = DEFAULT_WINDOW};
+    struct error *error = call_leading_options(call, &plan.command);
+    if (error)
+        return error;
+    if (!plan.command[0])
+        return error_new(ERROR_USAGE,
+                         "run needs a command.\nWrite `gpumem run -- python train.py`, say.");
+    plan.record = call_option(call, "--record");
+    plan.core = call_option(call, "--core");
+    plan.patience = (int64_t)SECOND * (plan.core ? CAPTURE_WITH_CORE_SECONDS : CAPTURE_SECONDS);
+    error = read_growth(call, &plan);
+    error = error ? error : read_folder(call, &plan);
+    return error ? error : supervisor_run(&plan);
 }
 
 const struct command run_command = {
-    .name = "run", .summary = "Not built yet", .place = ANYWHERE, .run = run};
+    .name = "run",
+    .operand = "-- COMMAND",
+    .summary = "Run a job unattended, and capture it at an out-of-memory or on growth",
+    .details =
+        "It saves a snapshot before anything unwinds, prints the verdict on stderr, and lets\n"
+        "the job go on. It follows child processes, and exits as COMMAND does.",
+    .options =
+        (const struct option_spec[]){
+            {"--out", "DIR", "Where the files go (default: the current folder)"},
+            {"--on-growth", "SIZE", "Also capture each time the floor between steps rises by SIZE"},
+            {"--record", NULL, "Record where each block is allocated"},
+            {"--core", NULL, "Write a core file beside each snapshot"},
+            {0},
+        },
+    .place = IN_SHELL,
+    .takes_words = true,
+    .run = run,
+};

@@ -1,0 +1,64 @@
+#include "agent/watch_raw.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stddef.h>
+#include <sys/mman.h>
+#include <time.h>
+
+long raw_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+void *raw_pages(uint64_t size, int sharing)
+{
+    long pages = RAW(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1);
+    return pages < 0 ? NULL : (void *)pages;
+}
+
+int64_t raw_time(int clock)
+{
+    struct timespec now = {0};
+    RAW(SYS_clock_gettime, clock, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+uint64_t raw_number(const char **cursor, unsigned base)
+{
+    for (uint64_t number = 0;; ++*cursor) {
+        char c = **cursor;
+        unsigned digit = c >= '0' && c <= '9'   ? (unsigned)(c - '0')
+                         : c >= 'a' && c <= 'f' ? (unsigned)(c - 'a' + 10)
+                                                : base;
+        if (digit >= base)
+            return number;
+        number = number * base + digit;
+    }
+}
+
+void raw_each_number(const char *folder, bool (*visit)(int folder, const char *name, void *context),
+                     void *context)
+{
+    int listing = (int)RAW(SYS_openat, AT_FDCWD, folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (listing < 0)
+        return;
+    _Alignas(struct dirent64) char entries[1024] = {0};
+    bool more = true;
+    while (more) {
+        long size = RAW(SYS_getdents64, listing, entries, sizeof entries);
+        more = size > 0;
+        for (long at = 0; more && at < size;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+            const char *name = entries + at + offsetof(struct dirent64, d_name);
+            more = name[0] == '.' || visit(listing, name, context);
+            at += entry->d_reclen;
+        }
+    }
+    RAW(SYS_close, listing);
+}

@@ -1,0 +1,29 @@
+/* System calls without libc, for the agent's captures.
+ *
+ * A raw clone runs beside locks that other threads held, and shares the job's errno at first.
+ * Nothing here sets errno, is a cancellation point, or can be wrapped by another preloaded library.
+ */
+#ifndef GPUMEM_AGENT_WATCH_RAW_H
+#define GPUMEM_AGENT_WATCH_RAW_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+
+/* Gives the result, or minus the errno. */
+long raw_call(long number, long a, long b, long c, long d, long e, long f);
+#define RAW_(number, a, b, c, d, e, f, ...)                                                        \
+    raw_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define RAW(...) RAW_(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+/* Zeroed pages, or NULL. `sharing` is MAP_PRIVATE or MAP_SHARED. */
+void *raw_pages(uint64_t size, int sharing);
+/* In microseconds. */
+int64_t raw_time(int clock);
+/* The digits at `*cursor`, which is left after them. */
+uint64_t raw_number(const char **cursor, unsigned base);
+/* Calls `visit` for the entries of a folder in /proc that are numbers, until it returns false. */
+void raw_each_number(const char *folder, bool (*visit)(int folder, const char *name, void *context),
+                     void *context);
+
+#endif

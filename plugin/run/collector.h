@@ -1,0 +1,13 @@
+/* The process that receives the job's frozen copies and has each read by an engine.
+ *
+ * It has a session of its own, so what ends the job's process group does not end it. */
+#ifndef GPUMEM_RUN_COLLECTOR_H
+#define GPUMEM_RUN_COLLECTOR_H
+
+#include "run/plan.h"
+
+/* Returns once the process `job` has ended and all that it left is read. The end of `lifeline` says
+ * that this may have happened. The caller has every signal blocked. */
+void collector_run(const struct plan *plan, int listener, int lifeline, int job);
+
+#endif

@@ -1,0 +1,233 @@
+#include "run/engine.h"
+
+#include "base/text.h"
+#include "commands/capture.h"
+#include "run/folder.h"
+#include "run/notice.h"
+#include "run/say.h"
+#include "snapshot/file/file.h"
+#include "target/core_write.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define COPY_DIED "its copy was killed while it was read"
+
+struct reading {
+    const struct errand *errand;
+    const struct watch_message *message;
+    struct target *target;
+    struct snapshot snapshot;
+    struct usage usage; /* these three are all zeros without holders */
+    struct owners owners;
+    struct verdict verdict;
+    char *stem;
+    FILE *out; /* for the notice */
+    char *said;
+    size_t said_size;
+};
+
+static void complain(struct reading *reading, struct error *error)
+{
+    if (error)
+        call_print_error(reading->out, error);
+    error_free(error);
+}
+
+static void deliver(struct reading *reading)
+{
+    char *kept = reading->errand->outcome->notice;
+    if (fflush(reading->out) != 0 || !reading->said_size)
+        return;
+    snprintf(kept, MAX_NOTICE, "%.*s", (int)reading->said_size, reading->said);
+    if (reading->errand->aloud) {
+        say_text(kept);
+        kept[0] = '\0';
+        rewind(reading->out);
+    }
+}
+
+/* fork() leaves out what is marked MADV_DONTFORK, as an RDMA library may do to part of the heap. */
+static bool heap_has_holes(const struct target *target)
+{
+    addr_t end = 0;
+    vec_each (mapping, &target->mappings) {
+        if (strcmp(mapping->path, "[heap]") != 0)
+            continue;
+        if (end && mapping->start != end)
+            return true;
+        end = mapping->end;
+    }
+    return false;
+}
+
+/* The usual advice, to let the job run and ask again, is of no use here. */
+static void explain_gaps(struct reading *reading)
+{
+    struct error **incomplete = &reading->snapshot.incomplete;
+    if (!heap_has_holes(reading->target) && !(*incomplete && (*incomplete)->kind == ERROR_UNPROVED))
+        return;
+    const char *known = *incomplete ? (*incomplete)->message : "some holders may be missing.";
+    struct error *error = error_new(
+        ERROR_UNPROVED, "%.*s\n%s`gpumem break-oom` in gdb reads the job itself.",
+        (int)strcspn(known, "\n"), known,
+        heap_has_holes(reading->target)
+            ? "The job keeps a part of its heap out of forks, and so out of gpumem's copy. "
+            : "");
+    error_free(*incomplete);
+    *incomplete = error;
+}
+
+static struct error *read_copy(struct reading *reading)
+{
+    struct frozen *frozen = reading->errand->frozen;
+    struct snapshot *snapshot = &reading->snapshot;
+    reading->target = frozen_open(frozen);
+    struct error *error = reading->target ? capture(reading->target, CAPTURE_HOLDERS, snapshot) : 0;
+    /* What was read from a dying copy may lack any reference. */
+    if (!reading->target || !frozen_news(frozen, &(struct watch_news){0})) {
+        error_free(error);
+        return notice_lost(reading->message, COPY_DIED);
+    }
+    if (error)
+        return error;
+    explain_gaps(reading);
+    snapshot->origin.time = reading->message->time;
+    snapshot->origin.occasion =
+        reading->message->kind == KIND_OUT_OF_MEMORY ? OCCASION_OUT_OF_MEMORY : OCCASION_GROWTH;
+    return NULL;
+}
+
+static void analyse(struct reading *reading)
+{
+    if (!reading->snapshot.graph.nodes.count || reading->usage.paths.snapshot)
+        return;
+    usage_init(&reading->usage, &reading->snapshot);
+    owners_init(&reading->owners, &reading->usage.paths);
+    verdict_init(&reading->verdict, &reading->usage, &reading->owners);
+}
+
+/* The counters cannot tell a leak from a model being loaded, but the holders can. */
+static bool is_early_leak(struct reading *reading)
+{
+    const unsigned leaks = 1 << FINDING_GRAPH_RETAINED | 1 << FINDING_CONTAINER |
+                           1 << FINDING_TRACEBACK | 1 << FINDING_GARBAGE |
+                           1 << FINDING_VIEW_PINS_STORAGE | 1 << FINDING_WORKSPACE;
+    const struct errand *errand = reading->errand;
+    uint64_t blamed = 0, *before = &errand->outcome->blamed[reading->message->device];
+    analyse(reading);
+    vec_each (finding, &reading->verdict.findings)
+        if (finding->device == reading->message->device && leaks >> finding->kind & 1)
+            blamed += finding->bytes;
+    if (blamed < errand->plan->growth || blamed < *before + errand->plan->growth / 2 ||
+        frozen_is_withdrawn(errand->frozen))
+        return false;
+    *before = blamed;
+    return true;
+}
+
+static struct error *write_file(struct reading *reading, bool is_core, FILE *told)
+{
+    const struct errand *errand = reading->errand;
+    CLEANUP(text_free) struct text path = {0};
+    text_format(&path, "%s%s", reading->stem, is_core ? CORE_ENDING : SNAPSHOT_ENDING);
+    CLEANUP(new_file_close) struct new_file file = {0};
+    struct error *error = new_file_open(text_string(&path), &file);
+    if (!error)
+        error = is_core ? core_write(reading->target, errand->frozen->pid, &file)
+                        : snapshot_save(&reading->snapshot, false, &file);
+    if (!error && is_core && !frozen_news(errand->frozen, &(struct watch_news){0}))
+        error = error_new(ERROR_TARGET, "there is no core of process %d: " COPY_DIED ".",
+                          reading->message->pid);
+    uint64_t size;
+    error = error ? error : new_file_commit(&file, &size);
+    if (error)
+        return error;
+    snprintf(errand->outcome->stem, sizeof errand->outcome->stem, "%s", reading->stem);
+    notice_file(told, text_string(&path), size, is_core);
+    return NULL;
+}
+
+static bool load_earlier(int earlier, struct snapshot *snapshot)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", earlier);
+    struct error *error = earlier < 0 ? NULL : snapshot_load(path, snapshot);
+    error_free(error);
+    return !error && snapshot->graph.nodes.count;
+}
+
+static void keep_as_earlier(const struct reading *reading)
+{
+    int earlier = reading->errand->earlier;
+    if (earlier < 0 || ftruncate(earlier, 0) != 0)
+        return;
+    CLEANUP(new_file_close)
+    struct new_file file = {.stream = fdopen(earlier, "w"), .name = copy_string("the baseline")};
+    if (file.stream)
+        error_free(snapshot_save(&reading->snapshot, false, &file));
+}
+
+/* The file comes first, since the job's end may soon take gpumem with it, and is named last. */
+static void save_and_tell(struct reading *reading)
+{
+    const struct errand *errand = reading->errand;
+    const struct snapshot *snapshot = &reading->snapshot;
+    AUTO_FREE char *saved = NULL;
+    FILE *told = open_memstream(&saved, &(size_t){0});
+    if (!told)
+        return;
+    struct error *unsaved = folder_prepare(errand->plan->folder);
+    reading->stem = folder_new_stem(errand->plan->folder, snapshot);
+    unsaved = unsaved ? unsaved : write_file(reading, false, told);
+    fclose(told);
+
+    struct watch_news news;
+    frozen_news(errand->frozen, &news);
+    notice_heading(reading->out, reading->message, snapshot, news.failures);
+    analyse(reading);
+    CLEANUP(snapshot_free) struct snapshot earlier = {0};
+    if (snapshot->graph.nodes.count)
+        notice_verdict(reading->out, &reading->usage, &reading->verdict,
+                       load_earlier(errand->earlier, &earlier) ? &earlier : NULL);
+    if (snapshot->no_names)
+        fprintf(reading->out, "gpumem: no Python names are shown: %s.\n", snapshot->no_names);
+    if (snapshot->incomplete)
+        call_print_error(reading->out, snapshot->incomplete);
+    fputs(saved, reading->out);
+    complain(reading, unsaved);
+}
+
+/* Nothing is freed, since the process ends. */
+void engine_run(const struct errand *errand)
+{
+    static struct reading reading;
+    reading = (struct reading){.errand = errand, .message = &errand->frozen->message};
+    reading.out = open_memstream(&reading.said, &reading.said_size);
+    if (!reading.out)
+        return;
+    enum watch_kind kind = reading.message->kind;
+    struct error *error = read_copy(&reading);
+    bool wanted = kind == KIND_OUT_OF_MEMORY || kind == KIND_GROWTH ||
+                  (kind == KIND_EARLY_GROWTH && !error && is_early_leak(&reading));
+    if (wanted && !error)
+        save_and_tell(&reading);
+    else if (wanted)
+        call_print_error(reading.out, error);
+    deliver(&reading);
+
+    /* A core is also what it takes to mend a build that gpumem cannot read. */
+    if (wanted && errand->plan->core && reading.target) {
+        reading.snapshot.origin.time = reading.message->time;
+        if (!reading.stem)
+            reading.stem = folder_new_stem(errand->plan->folder, &reading.snapshot);
+        complain(&reading, write_file(&reading, true, reading.out));
+        deliver(&reading);
+    }
+    if (!error && (wanted || kind == KIND_BASELINE))
+        keep_as_earlier(&reading);
+    error_free(error);
+    errand->outcome->finished = true;
+}

@@ -1,0 +1,91 @@
+#include "run/notice.h"
+
+#include "base/size.h"
+#include "base/text.h"
+#include "output/explanation.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+void notice_heading(FILE *out, const struct watch_message *message, const struct snapshot *snapshot,
+                    uint64_t failures)
+{
+    const struct origin *origin = &snapshot->origin;
+    /* The job may have left a progress bar on this line. */
+    fputs("\ngpumem: ", out);
+    if (origin->rank >= 0)
+        fprintf(out, "rank %d, ", origin->rank);
+    fprintf(out, "process %d", message->pid);
+    if (origin->host)
+        fprintf(out, " on %s", origin->host);
+    if (message->kind != KIND_OUT_OF_MEMORY)
+        fprintf(out, ": the floor of cuda:%d has risen to %s.\n", message->device,
+                size_text(message->floor).text);
+    else if (failures > 1)
+        fprintf(out, ": out of memory, failure %s of %s so far.\n", count_text(message->count).text,
+                count_text(failures).text);
+    else
+        fputs(": out of memory.\n", out);
+}
+
+void notice_verdict(FILE *out, const struct usage *usage, const struct verdict *verdict,
+                    const struct snapshot *earlier)
+{
+    const struct snapshot *snapshot = usage->paths.snapshot;
+    (void)earlier;
+    CLEANUP(neighbours_free) struct neighbours neighbours;
+    neighbours_find(snapshot, &neighbours);
+    struct explanation explanation = {snapshot, verdict, &neighbours, .request = NULL};
+    vec_each (block, &snapshot->blocks)
+        if (block->node != NO_NODE && usage_of(usage, block).category == CATEGORY_UNKNOWN)
+            explanation.unknown += block->size;
+    explanation_print(out, &explanation);
+}
+
+static void add_shell_word(struct text *text, const char *word)
+{
+    bool plain = true;
+    for (const char *c = word; *c; c++)
+        plain &= isalnum((unsigned char)*c) || strchr("/._-+,:@", *c);
+    text_add(text, plain ? "" : "'");
+    for (const char *c = word; *c; c++)
+        text_add_bytes(text, *c == '\'' ? "'\\''" : c, *c == '\'' ? 4 : 1);
+    text_add(text, plain ? "" : "'");
+}
+
+void notice_file(FILE *out, const char *path, uint64_t size, bool is_core)
+{
+    CLEANUP(text_free) struct text name = {0}, word = {0};
+    text_add_sanitized(&name, path);
+    add_shell_word(&word, text_string(&name));
+    fprintf(out, "gpumem: saved %s (%s).\n", text_string(&name), size_text(size).text);
+    if (!is_core)
+        fprintf(out, "Next: gpumem owners --snapshot %s\n", text_string(&word));
+}
+
+struct error *notice_lost(const struct watch_message *message, const char *cause)
+{
+    return error_new(ERROR_TARGET, "the %s of process %d on cuda:%d was not captured: %s.",
+                     message->kind == KIND_OUT_OF_MEMORY ? "out-of-memory" : "growth", message->pid,
+                     message->device, cause);
+}
+
+struct error *notice_without_copy(const struct watch_message *message)
+{
+    if (message->kind == KIND_ASYNC || message->kind == KIND_NO_CACHING)
+        return error_new(ERROR_TARGET,
+                         "%s, PyTorch reports no allocation or failure, so nothing is captured."
+                         "\nRun the job without %s.",
+                         message->kind == KIND_ASYNC ? "with backend:cudaMallocAsync"
+                                                     : "with caching switched off",
+                         message->kind == KIND_ASYNC ? "that in PYTORCH_CUDA_ALLOC_CONF"
+                                                     : "PYTORCH_NO_CUDA_MEMORY_CACHING");
+    int code = message->error ? message->error : EMFILE;
+    CLEANUP(text_free) struct text cause = {0};
+    text_format(&cause, "no copy of it could be made (%s).\n%s", strerror(code),
+                code == EAGAIN   ? "Raise the limit on processes: ulimit -u, or the container's"
+                : code == ENOMEM ? "The host must allow the job to fork: see vm.overcommit_memory"
+                                 : "Stop at the failure with `gpumem break-oom` in gdb instead");
+    return notice_lost(message, text_string(&cause));
+}

@@ -1,0 +1,24 @@
+/* What `run` prints about a capture. */
+#ifndef GPUMEM_RUN_NOTICE_H
+#define GPUMEM_RUN_NOTICE_H
+
+#include "analysis/verdict.h"
+#include "run/frozen.h"
+
+#include <stdio.h>
+
+/* `failures` is how many the process has had by now. */
+void notice_heading(FILE *out, const struct watch_message *message, const struct snapshot *snapshot,
+                    uint64_t failures);
+/* `earlier`, which may be NULL, is what growth is compared with. */
+void notice_verdict(FILE *out, const struct usage *usage, const struct verdict *verdict,
+                    const struct snapshot *earlier);
+/* The file's name, and the command to go on with. */
+void notice_file(FILE *out, const char *path, uint64_t size, bool is_core);
+
+/* For a capture that gave nothing. `cause` is a clause. */
+struct error *notice_lost(const struct watch_message *message, const char *cause);
+/* For a message that came without a copy. */
+struct error *notice_without_copy(const struct watch_message *message);
+
+#endif

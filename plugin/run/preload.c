@@ -1,0 +1,81 @@
+#include "run/preload.h"
+
+#include "agent/watch_protocol.h"
+#include "base/arena.h"
+#include "base/companion.h"
+#include "base/map.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define AGENT "gpumem-agent.so"
+/* The loader splits LD_PRELOAD at the first two, expands the third, and knows no quoting. */
+#define UNSPEAKABLE " :$"
+
+static bool make_private_folder(const char *path)
+{
+    struct stat status;
+    return (mkdir(path, 0700) == 0 || errno == EEXIST) && lstat(path, &status) == 0 &&
+           S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 077);
+}
+
+/* The link stays, for processes that outlive `run` and for the next run. */
+static const char *link_in(const char *temporary, const char *agent, struct arena *arena)
+{
+    if (!temporary || temporary[0] != '/' || strpbrk(temporary, UNSPEAKABLE))
+        return NULL;
+    const char *folder = arena_format(arena, "%s/gpumem-%u-%016" PRIx64, temporary, geteuid(),
+                                      map_hash_string(agent));
+    const char *link = arena_format(arena, "%s/" AGENT, folder);
+    return make_private_folder(folder) && (symlink(agent, link) == 0 || errno == EEXIST) ? link
+                                                                                         : NULL;
+}
+
+/* The job's own come first, as a sanitizer insists. An outer `run`'s agent is left out. */
+static void add_to_preloads(const char *agent, struct arena *arena)
+{
+    CLEANUP(text_free) struct text list = {0};
+    const char *given = getenv("LD_PRELOAD");
+    char *rest = given ? arena_string(arena, given) : NULL;
+    while (rest) {
+        const char *library = strsep(&rest, " :");
+        if (library[0] && strcmp(base_name(library), AGENT) != 0)
+            text_format(&list, "%s:", library);
+    }
+    text_add(&list, agent);
+    setenv("LD_PRELOAD", text_string(&list), true);
+}
+
+struct error *preload_agent(const struct plan *plan, const char *socket)
+{
+    AUTO_FREE char *agent = NULL;
+    struct error *error = companion_find(AGENT, &agent);
+    if (error)
+        return error;
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char *path =
+        strpbrk(agent, UNSPEAKABLE) ? link_in(getenv("TMPDIR"), agent, &arena) : agent;
+    path = path ? path : link_in("/tmp", agent, &arena);
+    if (!path)
+        return error_new(ERROR_TARGET,
+                         "cannot preload %s: its path has a space, a colon or a $, and no link to "
+                         "it can be made in /tmp.\nMove gpumem, or set TMPDIR to a folder that you "
+                         "may write to.",
+                         agent);
+    add_to_preloads(path, &arena);
+    setenv(WATCH_SOCKET_VARIABLE, socket, true);
+    unsetenv(WATCH_GROWTH_VARIABLE);
+    if (plan->growth) {
+        setenv(WATCH_GROWTH_VARIABLE, arena_format(&arena, "%" PRIu64, plan->growth), true);
+        setenv(WATCH_WINDOW_VARIABLE, arena_format(&arena, "%" PRId64, plan->window), true);
+    }
+    if (plan->record)
+        setenv("GPUMEM_RECORD", "1", true);
+    return NULL;
+}

@@ -1,0 +1,240 @@
+#include "run/supervisor.h"
+
+#include "base/clock.h"
+#include "base/duration.h"
+#include "commands/call.h"
+#include "run/collector.h"
+#include "run/frozen.h"
+#include "run/preload.h"
+#include "run/say.h"
+#include "run/witness.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127, KILLED = 128 }; /* as in a shell */
+enum { LAST_WORDS = 10 * SECOND, TICK_MILLISECONDS = 100 };
+
+struct assistant {
+    int pid; /* 0 where there is none */
+    int link;
+};
+
+struct supervisor {
+    int job, status;
+    bool job_ended;
+    int job_stopped_by; /* a signal, or 0 while it runs */
+    bool asked_to_stop;
+    struct assistant witness, collector;
+};
+
+/* A descriptor of ours must not pass for the stderr that the user has closed. */
+static void fill_standard_descriptors(void)
+{
+    for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++)
+        if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) < 0)
+            return;
+}
+
+/* Whoever is at the other end of the job's pipes is to see them close when the job closes them. */
+static void let_go_of_descriptors(int kept)
+{
+    DIR *listing = opendir("/proc/self/fd");
+    for (struct dirent *entry = listing ? readdir(listing) : NULL; entry;
+         entry = readdir(listing)) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        if (entry->d_name[0] != '.' && descriptor != STDERR_FILENO && descriptor != kept &&
+            descriptor != dirfd(listing))
+            close(descriptor);
+    }
+    if (listing)
+        closedir(listing);
+    fill_standard_descriptors();
+}
+
+/* The job gets the signal mask and the dispositions that `run` was given. */
+static int start_job(char **command)
+{
+    sigset_t all, mask;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &mask);
+    struct sigaction on_child;
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &on_child);
+    int job = fork();
+    if (job != 0)
+        return job;
+    sigaction(SIGCHLD, &on_child, NULL);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+    execvp(command[0], command);
+    int code = errno;
+    bool missing = code == ENOENT || code == ENOTDIR;
+    call_print_error(stderr,
+                     error_new(ERROR_USAGE, "cannot start %s: %s.\n%s", command[0], strerror(code),
+                               missing && strchr(command[0], '=')
+                                   ? "Set variables in front of `gpumem run`."
+                               : missing && strchr(command[0], ' ')
+                                   ? "Give the command's words without quotes around them."
+                                   : "Give the command as you would without gpumem, as in "
+                                     "`gpumem run -- python train.py`."));
+    _exit(missing ? NOT_FOUND : CANNOT_EXECUTE);
+}
+
+/* Returns true in the new process. */
+static bool start_assistant(const char *name, struct assistant *assistant)
+{
+    int ends[2];
+    *assistant = (struct assistant){.link = -1};
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return false;
+    int pid = fork(), code = errno;
+    close(ends[pid != 0]);
+    *assistant = (struct assistant){pid > 0 ? pid : 0, ends[pid == 0]};
+    if (pid == 0)
+        prctl(PR_SET_NAME, name);
+    errno = code;
+    return pid == 0;
+}
+
+static void start_assistants(struct supervisor *self, const struct plan *plan, int listener)
+{
+    /* Not named after gpumem, or a signal to all that are would seem to have reached the job. */
+    if (start_assistant("signal-witness", &self->witness)) {
+        close(listener);
+        close(STDERR_FILENO);
+        witness_run(self->witness.link);
+        _exit(0);
+    }
+    if (start_assistant("gpumem-collect", &self->collector)) {
+        close(self->witness.link);
+        collector_run(plan, listener, self->collector.link, self->job);
+        _exit(0);
+    }
+    if (!self->collector.pid)
+        say_error(error_new(ERROR_TARGET, "the job runs unwatched: cannot start a process: %s.",
+                            strerror(errno)));
+    close(listener);
+}
+
+/* As the first process of a container, it is also given every orphan. */
+static void reap(struct supervisor *self)
+{
+    for (;;) {
+        int status, pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED);
+        if (pid <= 0)
+            return;
+        bool ended = WIFEXITED(status) || WIFSIGNALED(status);
+        if (pid == self->job) {
+            self->status = status;
+            self->job_ended = ended;
+            self->job_stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+        } else if (pid == self->witness.pid && ended) {
+            self->witness.pid = 0;
+        } else if (pid == self->collector.pid && ended && status) {
+            say_text("gpumem: its collector was killed, so the job runs on unwatched.\n");
+        }
+    }
+}
+
+static void take_default_action(int number)
+{
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    signal(number, SIG_DFL);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &one, NULL);
+    sigprocmask(SIG_BLOCK, &one, NULL);
+}
+
+static void pass_on(struct supervisor *self, const siginfo_t *info)
+{
+    int number = info->si_signo;
+    bool stops = number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+    self->asked_to_stop = stops || (self->asked_to_stop && number != SIGCONT);
+    bool from_terminal = info->si_code == SI_KERNEL &&
+                         (stops || number == SIGINT || number == SIGQUIT || number == SIGWINCH);
+    bool widespread = witness_saw(self->witness.link, number, info->si_pid) || from_terminal;
+    bool from_within =
+        info->si_code <= 0 && (info->si_pid == self->job || info->si_pid == getpid());
+    if (!from_within && (!widespread || getpgid(self->job) != getpgrp()))
+        kill(self->job, number);
+}
+
+static void follow_job(struct supervisor *self)
+{
+    sigset_t all;
+    sigfillset(&all);
+    while (!self->job_ended) {
+        siginfo_t info;
+        int number = sigwaitinfo(&all, &info);
+        if (number > 0 && number != SIGCHLD)
+            pass_on(self, &info);
+        reap(self);
+        /* Only if asked to: whoever stops the job by its own pid would not wake this process. */
+        if (self->job_stopped_by && self->asked_to_stop) {
+            self->asked_to_stop = false;
+            take_default_action(self->job_stopped_by);
+        }
+    }
+}
+
+/* The link ends once the collector and all its engines have. Ctrl-C leaves them to it; SIGTERM does
+ * not, as a scheduler kills all that is left once this process has gone. */
+static void await_files(const struct assistant *collector, int64_t patience)
+{
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    sigtimedwait(&interrupt, NULL, &(struct timespec){0}); /* That one was for the job. */
+    shutdown(collector->link, SHUT_WR);
+    for (int64_t deadline = clock_steady() + patience + LAST_WORDS; clock_steady() < deadline;) {
+        if (poll(&(struct pollfd){collector->link, POLLIN, 0}, 1, TICK_MILLISECONDS) > 0) {
+            waitpid(collector->pid, NULL, 0);
+            return;
+        }
+        if (sigtimedwait(&interrupt, NULL, &(struct timespec){0}) > 0)
+            return;
+        kill(-collector->pid, SIGCONT);
+    }
+    kill(-collector->pid, SIGKILL);
+}
+
+struct error *supervisor_run(const struct plan *plan)
+{
+    fill_standard_descriptors();
+    char name[WATCH_MAX_NAME];
+    int listener = frozen_listen(name);
+    if (listener < 0)
+        return error_new(ERROR_TARGET, "cannot open a socket for the job to report to: %s.",
+                         strerror(errno));
+    struct error *error = preload_agent(plan, name);
+    if (error)
+        return error;
+    struct supervisor self = {.job = start_job(plan->command)};
+    if (self.job < 0)
+        return error_new(ERROR_TARGET, "cannot start a process: %s.", strerror(errno));
+    let_go_of_descriptors(listener);
+    start_assistants(&self, plan, listener);
+
+    follow_job(&self);
+    if (self.witness.pid) {
+        kill(self.witness.pid, SIGKILL);
+        waitpid(self.witness.pid, NULL, 0);
+    }
+    if (self.collector.pid)
+        await_files(&self.collector, plan->patience);
+    if (WIFEXITED(self.status))
+        _exit(WEXITSTATUS(self.status));
+    prctl(PR_SET_DUMPABLE, 0); /* Its core would replace the job's. */
+    take_default_action(WTERMSIG(self.status));
+    _exit(KILLED + WTERMSIG(self.status));
+}

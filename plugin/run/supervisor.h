@@ -1,0 +1,12 @@
+/* The process that the user has started, which stands in for the job: it passes signals down and
+ * the exit status up. The job depends on it for nothing else. */
+#ifndef GPUMEM_RUN_SUPERVISOR_H
+#define GPUMEM_RUN_SUPERVISOR_H
+
+#include "base/error.h"
+#include "run/plan.h"
+
+/* Ends this process as the job ended. Returns only where the job was never started. */
+struct error *supervisor_run(const struct plan *plan);
+
+#endif

@@ -1,0 +1,15 @@
+/* Telling a signal that was sent to `gpumem run` alone from one that the job has had too.
+ *
+ * Nothing in a signal says whether it went to one process, to a process group, or to every process
+ * of a Slurm step. So an idle process stands beside the job, and is asked whether it had it. */
+#ifndef GPUMEM_RUN_WITNESS_H
+#define GPUMEM_RUN_WITNESS_H
+
+#include <stdbool.h>
+
+/* That process's whole life. It has every signal blocked, and returns when `link` is closed. */
+void witness_run(int link);
+/* Whether it has had this signal from this sender too. Each one counts once. */
+bool witness_saw(int link, int signal, int sender);
+
+#endif
