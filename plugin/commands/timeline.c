@@ -1,10 +1,110 @@
-#include "commands/call.h"
+/* gpumem timeline: memory over time, from a recording or from samples. */
+#include "base/duration.h"
+#include "commands/capture.h"
+#include "commands/sampler.h"
+#include "output/course.h"
+
+enum { USUAL_INTERVAL = 100 * MILLISECOND, LEAST_TIME = MILLISECOND };
+
+static void show(struct call *call, const struct timeline *timeline, const char *if_empty)
+{
+    if (call_option(call, "--json"))
+        course_print_json(call->out, timeline);
+    else if (call_option(call, "--csv"))
+        course_print_csv(call->out, timeline);
+    else if (timeline->courses.count)
+        course_print_text(call->out, timeline);
+    else
+        fprintf(call->out, "%s\n", if_empty);
+}
+
+static struct error *print_recorded(struct call *call, const struct snapshot *snapshot,
+                                    void *context)
+{
+    int device = *(const int *)context;
+    struct error *error = capture_check_device(snapshot, device);
+    if (error)
+        return error;
+    if (snapshot->history.source == HISTORY_NONE)
+        return error_new(ERROR_TARGET,
+                         "the job was not recording, so its past is unknown.\n%s, or sample it "
+                         "while it runs with `gpumem timeline --pid N` in a shell.",
+                         call->host && snapshot->live
+                             ? "Give `gpumem record` and let it go on"
+                             : "Start it with `gpumem run --record -- COMMAND`");
+    CLEANUP(timeline_free) struct timeline timeline;
+    timeline_init(&timeline, snapshot, device);
+    show(call, &timeline, "Nothing has been allocated or freed there since the recording began.");
+
+    uint64_t peak = 0, rising = 0;
+    vec_each (course, &timeline.courses) {
+        peak = course->peak > peak ? course->peak : peak;
+        rising += course->floor.trend == TREND_RISING;
+    }
+    call_set_variable(call, "gpumem_bytes", peak);
+    call_set_variable(call, "gpumem_count", rising);
+    return NULL;
+}
+
+static struct error *read_time(const struct call *call, const char *name, int64_t *value)
+{
+    const char *given = call_option(call, name);
+    struct error *error = given ? duration_parse(given, value) : NULL;
+    if (given && !error && *value < LEAST_TIME)
+        return error_new(ERROR_USAGE, "%s %s is too short.\nGive 1ms or more.", name, given);
+    return error;
+}
+
+static struct error *sample(struct call *call, int device)
+{
+    struct sampling sampling = {USUAL_INTERVAL, 0, device,
+                                call_option(call, "--csv") ? call->out : NULL, call->notes};
+    CLEANUP(target_close) struct target *target = NULL;
+    struct error *error = read_time(call, "--interval", &sampling.interval);
+    error = error ? error : read_time(call, "--duration", &sampling.duration);
+    error = error ? error : call_open_target(call, &target);
+    if (error)
+        return error;
+    CLEANUP(timeline_free) struct timeline timeline = {0};
+    error = sampler_run(target->pid, &sampling, &timeline);
+    if (!sampling.csv && (!error || timeline.courses.count))
+        show(call, &timeline, "PyTorch has reserved no GPU memory there.");
+    return error;
+}
 
 static struct error *run(struct call *call)
 {
-    (void)call;
-    return error_new(ERROR_USAGE, "not built yet.");
+    int device = -1;
+    struct error *error = call_device(call, &device);
+    if (error)
+        return error;
+    if (call_option(call, "--csv") && call_option(call, "--json"))
+        return error_new(ERROR_USAGE, "--csv and --json both take the output.\nGive one of them.");
+    if (call_option(call, "--pid") && !call_option(call, "--recorded") &&
+        !call_option(call, "--snapshot"))
+        return sample(call, device);
+    if (call_option(call, "--interval") || call_option(call, "--duration"))
+        return error_new(ERROR_USAGE,
+                         "--interval and --duration are for sampling a job that runs.\nLeave them "
+                         "out, or give `gpumem timeline --pid N` in a shell, without --recorded.");
+    return capture_and_print(call, CAPTURE_HISTORY, print_recorded, &device);
 }
 
 const struct command timeline_command = {
-    .name = "timeline", .summary = "Not built yet", .place = ANYWHERE, .run = run};
+    .name = "timeline",
+    .summary = "Show memory over time, what made its peak, and whether its floor is rising",
+    .details = "It shows what `gpumem record` or PyTorch's own recorder has kept. With --pid it\n"
+               "samples any job from now on instead, without pausing it, until Ctrl-C.",
+    .options =
+        (const struct option_spec[]){
+            {"--device", "N", "Only this device"},
+            {"--csv", NULL, "Print a row for each point, in place of the chart"},
+            {"--interval", "TIME", "With --pid: the time between samples (100ms)"},
+            {"--duration", "TIME", "With --pid: stop after this long, such as 30s or 5min"},
+            {"--recorded", NULL, "With --pid: pause the job briefly and show its recording"},
+            {0},
+        },
+    .place = ANYWHERE,
+    .reads_target = true,
+    .run = run,
+};

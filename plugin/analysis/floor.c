@@ -1,0 +1,118 @@
+#include "analysis/floor.h"
+
+#include "base/duration.h"
+
+enum { MAX_WINDOWS = 64, POINTS_A_WINDOW = 3, STEPS_A_WINDOW = 2 };
+/* Without steps to go by, anything shorter may be a single pass through the model. */
+enum { LEAST_TIME = SECOND };
+
+static struct trend judge(struct floor *floor, const point_list *windows)
+{
+    struct trend trend = trend_of(windows);
+    floor->trend = trend.kind;
+    if (trend.kind == TREND_UNKNOWN)
+        return trend;
+    const struct point *from = &windows->items[trend.from], *to = &windows->items[trend.to];
+    floor->since = from->start;
+    floor->until = to->end;
+    floor->level = trend.level;
+    floor->risen = trend.risen;
+    double seconds = (double)(to->start - from->start) / SECOND;
+    if (trend.kind == TREND_RISING && seconds > 0) {
+        double rate = trend.slope * (double)(trend.to - trend.from) / seconds;
+        floor->per_second = rate < (double)SIZE_LIMIT ? (uint64_t)(rate + 0.5) : SIZE_LIMIT;
+    }
+    return trend;
+}
+
+/* The step that is under way may not have reached its floor yet, and is left out. */
+static void judge_steps(struct floor *floor, const struct series *series, const struct steps *steps)
+{
+    const struct point *events = series->points.items + series->first_event;
+    AUTO_FREE point_list windows = {0};
+    for (size_t step = 0; step + 1 < steps->starts.count; step++) {
+        struct point window = events[steps->starts.items[step]];
+        for (size_t i = steps->starts.items[step]; i < steps->starts.items[step + 1]; i++)
+            point_extend(&window, &events[i]);
+        window.end = events[steps->starts.items[step + 1]].start;
+        vec_push(&windows, window);
+    }
+    struct trend trend = judge(floor, &windows);
+    floor->steps = trend.kind == TREND_UNKNOWN ? 0 : trend.to - trend.from + 1;
+    floor->per_step = trend.kind == TREND_RISING ? (uint64_t)(trend.slope + 0.5) : 0;
+}
+
+static void judge_time(struct floor *floor, const struct series *series, int64_t end)
+{
+    int64_t start = series->points.items[0].start;
+    size_t count = series->points.count / POINTS_A_WINDOW;
+    AUTO_FREE point_list windows = {0};
+    if (end - start >= LEAST_TIME)
+        series_resample(series, start, end, count < MAX_WINDOWS ? count : MAX_WINDOWS, &windows);
+    judge(floor, &windows);
+}
+
+static int by_length(const void *a, const void *b)
+{
+    return ORDER(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+static int64_t usual_step_time(const struct series *series, const struct steps *steps)
+{
+    const struct point *events = series->points.items + series->first_event;
+    AUTO_FREE VEC(int64_t) times = {0};
+    for (size_t i = 1; i < steps->starts.count; i++)
+        vec_push(&times,
+                 events[steps->starts.items[i]].start - events[steps->starts.items[i - 1]].start);
+    vec_sort(&times, by_length);
+    return times.count ? times.items[times.count / 2] : 0;
+}
+
+/* A job that waits, or is stopped in a debugger, makes no window: that is no plateau. */
+static void judge_all(struct floor *floor, const struct series *series, int64_t step_time)
+{
+    const point_list *points = &series->points;
+    int64_t length = (points->items[points->count - 1].end - points->items[0].start) / MAX_WINDOWS;
+    length = length > STEPS_A_WINDOW * step_time ? length : STEPS_A_WINDOW * step_time;
+    AUTO_FREE point_list windows = {0};
+    struct point window = points->items[0];
+    vec_each (point, points) {
+        if (point->start - window.start > length) {
+            vec_push(&windows, window);
+            window = *point;
+        }
+        point_extend(&window, point);
+    }
+    judge(floor, &windows);
+    floor->per_step = (uint64_t)((double)floor->per_second * (double)step_time / SECOND + 0.5);
+}
+
+void floor_of_recording(struct floor *floor, const struct series *series, const struct steps *steps,
+                        bool timed, int64_t now)
+{
+    *floor = (struct floor){.step_site = steps->site, .steps_seen = steps->starts.count};
+    int64_t end = series->points.items[series->points.count - 1].end;
+    if (!steps->starts.count) {
+        if (timed)
+            judge_time(floor, series, now > end ? now : end);
+        return;
+    }
+    struct floor all = *floor;
+    judge_steps(floor, series, steps);
+    floor->per_second = timed ? floor->per_second : 0;
+    if (!series->first_event)
+        return;
+    /* The latest steps alone cannot tell a leak from a long burst, nor see a slow one. */
+    judge_all(&all, series, usual_step_time(series, steps));
+    if (all.trend == TREND_RISING && floor->trend == TREND_RISING &&
+        floor->per_step < 2 * all.per_step && all.per_step < 2 * floor->per_step)
+        all.per_step = floor->per_step;
+    if (all.trend != TREND_UNKNOWN && !(all.trend == TREND_UNSETTLED && floor->per_step))
+        *floor = all;
+}
+
+void floor_of_samples(struct floor *floor, const struct series *series)
+{
+    *floor = (struct floor){0};
+    judge_time(floor, series, series->points.items[series->points.count - 1].end);
+}

@@ -1,0 +1,21 @@
+/* The processes under a launcher that have GPU memory of their own. Nothing here pauses any. */
+#ifndef GPUMEM_RANKS_WORKERS_H
+#define GPUMEM_RANKS_WORKERS_H
+
+#include "base/memory.h"
+
+#include <stdbool.h>
+
+struct workers {
+    VEC(int) pids; /* the process itself first, if it is one */
+    size_t forks;  /* those that were left out: they only have a copy of a worker's allocator */
+};
+
+/* Whether PyTorch has started CUDA in the process, or may have. */
+bool process_uses_cuda(int pid);
+
+/* Looks at the process and at all its descendants. */
+void workers_find(int pid, struct workers *workers);
+void workers_free(struct workers *workers);
+
+#endif
