@@ -111,8 +111,16 @@ void floor_of_recording(struct floor *floor, const struct series *series, const 
         *floor = all;
 }
 
-void floor_of_samples(struct floor *floor, const struct series *series)
+void floor_of_samples(struct floor *floor, const struct series *series, bool ended)
 {
     *floor = (struct floor){0};
-    judge_time(floor, series, series->points.items[series->points.count - 1].end);
+    struct series judged = *series;
+    const struct point *points = series->points.items;
+    for (size_t i = series->points.count - 1; ended && i; i--) {
+        if (points[i].low < points[i - 1].last)
+            judged.points.count = i;
+        if (points[i].high > points[i - 1].last)
+            break;
+    }
+    judge_time(floor, &judged, points[judged.points.count - 1].end);
 }

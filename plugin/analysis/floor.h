@@ -8,6 +8,7 @@
 /* Sets all but `kept`. `now` is when the series was read, or 0. */
 void floor_of_recording(struct floor *floor, const struct series *series, const struct steps *steps,
                         bool timed, int64_t now);
-void floor_of_samples(struct floor *floor, const struct series *series);
+/* A job that has `ended` freed everything on its way out, which is not judged. */
+void floor_of_samples(struct floor *floor, const struct series *series, bool ended);
 
 #endif

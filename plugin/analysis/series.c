@@ -36,13 +36,8 @@ static void add_spans(struct series *series, const struct history *history, int 
     vec_each (span, &history->spans) {
         if (span->device != device || span->start >= limit)
             continue;
-        /* The level between two spans is in both, and no more is known of it. */
-        struct point *before =
-            series->points.count ? &series->points.items[series->points.count - 1] : NULL;
-        if (before && span->low > before->last)
-            before->last = span->low < before->high ? span->low : before->high;
         add_in_order(series, (struct point){span->start, span->end < limit ? span->end : limit,
-                                            span->low, span->high, span->low, span->reserved});
+                                            span->low, span->high, span->last, span->reserved});
     }
 }
 

@@ -178,10 +178,10 @@ struct point timeline_add_sample(struct timeline *timeline, struct point seen,
     return point;
 }
 
-void timeline_judge_samples(struct timeline *timeline)
+void timeline_judge_samples(struct timeline *timeline, bool ended)
 {
     vec_each (course, &timeline->courses)
-        floor_of_samples(&course->floor, &course->series);
+        floor_of_samples(&course->floor, &course->series, ended);
 }
 
 void timeline_free(struct timeline *timeline)

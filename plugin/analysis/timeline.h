@@ -53,8 +53,8 @@ void timeline_init(struct timeline *timeline, const struct snapshot *snapshot, i
  * previous reading, or NULL. */
 struct point timeline_add_sample(struct timeline *timeline, struct point seen,
                                  const struct device *before, const struct device *now);
-/* Judges the floors by the samples so far. */
-void timeline_judge_samples(struct timeline *timeline);
+/* Judges the floors by the samples so far, of a job that may have `ended`. */
+void timeline_judge_samples(struct timeline *timeline, bool ended);
 
 void timeline_free(struct timeline *timeline);
 

@@ -22,7 +22,7 @@
  * than the interval, and cannot fall into step with the job. */
 enum { MAX_LOOKS = 8, LOOK_SPACING = 5 * MILLISECOND };
 enum { MAX_READS = 20, MAX_LISTED = 8 };
-enum { WAITING_INTERVAL = 50 * MILLISECOND, FAMILY_INTERVAL = SECOND, PATIENCE = 10 * SECOND };
+enum { WAITING_INTERVAL = 50 * MILLISECOND, FAMILY_INTERVAL = SECOND, PATIENCE = 5 * SECOND };
 
 struct gauge {
     struct device sampled; /* the counters at the last sample */
@@ -148,20 +148,21 @@ static struct error *take_error(struct sampler *sampler)
     return error;
 }
 
-/* A job passes through all the states as it starts, but stays in some only if it never will. */
+/* A job passes through all the states as it starts and ends, but rests in few. */
 static struct error *keep_waiting(struct sampler *sampler)
 {
     enum allocator_state state = sampler->allocator.state;
     int64_t now = clock_steady();
-    bool stuck = state == ALLOCATOR_NO_CUDA || state == ALLOCATOR_UNREADABLE;
+    bool stuck = state == ALLOCATOR_NO_CUDA || state == ALLOCATOR_UNREADABLE ||
+                 state == ALLOCATOR_OTHER_BACKEND;
     sampler->stuck_since = !stuck ? 0 : sampler->stuck_since ? sampler->stuck_since : now;
-    if (state == ALLOCATOR_OTHER_BACKEND || (stuck && now - sampler->stuck_since > PATIENCE))
+    if (stuck && !sampler->started && now - sampler->stuck_since > PATIENCE)
         return take_error(sampler);
     if (sampler->started || now < sampler->family_due)
         return NULL;
     sampler->family_due = now + FAMILY_INTERVAL;
     struct error *error = refuse_launcher(sampler->pid);
-    if (!error && !sampler->told_waiting && state != ALLOCATOR_UNREADABLE) {
+    if (!error && !sampler->told_waiting && !stuck) {
         fprintf(sampler->sampling->notes, "gpumem: waiting for process %d to start CUDA.\n",
                 sampler->pid);
         sampler->told_waiting = true;
@@ -289,7 +290,7 @@ struct error *sampler_run(int pid, const struct sampling *sampling, struct timel
     sigaction(SIGTERM, &action, NULL);
     error = follow(&sampler);
     progress_clear();
-    timeline_judge_samples(timeline);
+    timeline_judge_samples(timeline, sampler.ended || !sampler.target);
 
     if (!error && !sampler.started && sampler.ended)
         return error_new(ERROR_TARGET, "process %d ended before it started CUDA.", pid);

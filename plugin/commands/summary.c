@@ -4,8 +4,10 @@
 #include "base/map.h"
 #include "base/size.h"
 #include "commands/capture.h"
+#include "commands/summary_ranks.h"
 #include "output/json.h"
 #include "output/table.h"
+#include "output/terminal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +24,7 @@ struct totals {
     VEC(struct share) modules; /* their activations, largest first */
     uint64_t segments;
     bool has_categories;
+    bool has_cache; /* only PyTorch's native allocator shows its cache, peaks and failures */
     struct arena arena;
 };
 
@@ -55,7 +58,8 @@ static struct share *share_of_module(struct totals *totals, struct map *places,
 static void add_up(const struct snapshot *snapshot, const struct usage *usage, int device,
                    struct totals *totals)
 {
-    *totals = (struct totals){.has_categories = usage};
+    *totals =
+        (struct totals){.has_categories = usage, .has_cache = snapshot->backend == BACKEND_NATIVE};
     for (int category = 0; category < CATEGORY_COUNT; category++)
         totals->categories[category].name = category_name(category);
     vec_each (segment, &snapshot->segments)
@@ -89,11 +93,14 @@ static void add_share(struct table *table, const char *indent, const struct shar
 
 static void print_text(FILE *out, const struct device *device, const struct totals *totals)
 {
-    fprintf(out, "cuda:%d  %s allocated (peak %s), %s cached, %s reserved (peak %s)\n",
-            device->index, size_text(device->allocated).text,
-            size_text(device->peak_allocated).text,
-            size_text(device->reserved - device->active).text, size_text(device->reserved).text,
-            size_text(device->peak_reserved).text);
+    if (!totals->has_cache)
+        fprintf(out, "cuda:%d  %s allocated\n", device->index, size_text(device->allocated).text);
+    else
+        terminal_prose(out, "cuda:%d  %s allocated (peak %s), %s cached, %s reserved (peak %s)\n",
+                       device->index, size_text(device->allocated).text,
+                       size_text(device->peak_allocated).text,
+                       size_text(device->reserved - device->active).text,
+                       size_text(device->reserved).text, size_text(device->peak_reserved).text);
     struct share shares[CATEGORY_COUNT];
     memcpy(shares, totals->categories, sizeof shares);
     sort(shares, LENGTH(shares), sizeof *shares, largest_first);
@@ -120,14 +127,14 @@ static void print_json(struct json *json, const struct device *device, const str
     json_number(json, "allocated", device->allocated);
     json_number(json, "requested", device->requested);
     json_number(json, "pending_free", device->active - device->allocated);
-    json_number(json, "cached", device->reserved - device->active);
-    json_number(json, "reserved", device->reserved);
-    json_number(json, "peak_allocated", device->peak_allocated);
-    json_number(json, "peak_reserved", device->peak_reserved);
+    json_number_if(json, "cached", totals->has_cache, device->reserved - device->active);
+    json_number_if(json, "reserved", totals->has_cache, device->reserved);
+    json_number_if(json, "peak_allocated", totals->has_cache, device->peak_allocated);
+    json_number_if(json, "peak_reserved", totals->has_cache, device->peak_reserved);
     json_number(json, "blocks", device->allocations);
-    json_number(json, "segments", totals->segments);
-    json_number(json, "retries", device->retries);
-    json_number(json, "ooms", device->ooms);
+    json_number_if(json, "segments", totals->has_cache, totals->segments);
+    json_number_if(json, "retries", totals->has_cache, device->retries);
+    json_number_if(json, "ooms", totals->has_cache, device->ooms);
     json_open_object(json, "categories");
     for (int i = 0; i < CATEGORY_COUNT; i++)
         json_number_if(json, category_name(i), totals->has_categories, totals->categories[i].bytes);
@@ -142,6 +149,65 @@ static void print_json(struct json *json, const struct device *device, const str
     }
     json_close_list(json);
     json_close_object(json);
+}
+
+/* PyTorch's cache of pinned host memory, in bytes by the blocks' state. */
+struct pinned {
+    uint64_t bytes[BLOCK_FREE + 1], reserved, blocks;
+};
+
+static struct pinned add_up_pinned(const struct snapshot *snapshot)
+{
+    struct pinned pinned = {0};
+    vec_each (block, &snapshot->pinned) {
+        pinned.bytes[block->state] += block->size;
+        pinned.reserved += block->size;
+        pinned.blocks += block->state == BLOCK_ALLOCATED;
+    }
+    return pinned;
+}
+
+static void print_pinned_json(struct json *json, const struct snapshot *snapshot)
+{
+    if (!snapshot->pinned_known) {
+        json_null(json, "pinned");
+        return;
+    }
+    struct pinned pinned = add_up_pinned(snapshot);
+    json_open_object(json, "pinned");
+    json_number(json, "allocated", pinned.bytes[BLOCK_ALLOCATED]);
+    json_number(json, "pending_free", pinned.bytes[BLOCK_PENDING_FREE]);
+    json_number(json, "cached", pinned.bytes[BLOCK_FREE]);
+    json_number(json, "reserved", pinned.reserved);
+    json_number(json, "blocks", pinned.blocks);
+    json_close_object(json);
+}
+
+static void print_pinned_text(FILE *out, const struct snapshot *snapshot)
+{
+    struct pinned pinned = add_up_pinned(snapshot);
+    if (!snapshot->pinned_known || !pinned.reserved)
+        return;
+    terminal_prose(out,
+                   "\npinned host memory  %s allocated in %s block%s, %s cached, %s reserved\n",
+                   size_text(pinned.bytes[BLOCK_ALLOCATED]).text, count_text(pinned.blocks).text,
+                   plural(pinned.blocks), size_text(pinned.bytes[BLOCK_FREE]).text,
+                   size_text(pinned.reserved).text);
+    if (pinned.bytes[BLOCK_PENDING_FREE])
+        fprintf(out, "  %s more is freed, but waits for a copy.\n",
+                size_text(pinned.bytes[BLOCK_PENDING_FREE]).text);
+}
+
+static void print_ending(FILE *out, const struct snapshot *snapshot, bool any)
+{
+    if (snapshot->backend != BACKEND_NATIVE)
+        terminal_prose(out, "%s%s keeps its own cache, so what it has reserved is not known.\n",
+                       any ? "\n" : "No tensor is on a GPU there. ",
+                       snapshot->backend == BACKEND_ASYNC ? "backend:cudaMallocAsync"
+                                                          : "The job's allocator");
+    else if (!any)
+        fputs("PyTorch has reserved no GPU memory there.\n", out);
+    print_pinned_text(out, snapshot);
 }
 
 static struct error *print(struct call *call, const struct snapshot *snapshot, void *context)
@@ -176,9 +242,10 @@ static struct error *print(struct call *call, const struct snapshot *snapshot, v
     }
     if (as_json) {
         json_close_list(&json);
+        print_pinned_json(&json, snapshot);
         json_end(&json);
-    } else if (!any) {
-        fputs("PyTorch has reserved no GPU memory there.\n", call->out);
+    } else {
+        print_ending(call->out, snapshot, any);
     }
     call_set_variable(call, "gpumem_allocated", all.allocated);
     call_set_variable(call, "gpumem_reserved", all.reserved);
@@ -189,17 +256,24 @@ static struct error *run(struct call *call)
 {
     int device = -1;
     struct error *error = call_device(call, &device);
+    bool answered = false;
+    error = error ? error : summary_of_ranks(call, &answered);
     unsigned parts = call_option(call, "--no-owners") ? CAPTURE_BLOCKS : CAPTURE_HOLDERS;
-    return error ? error : capture_and_print(call, parts, print, &device);
+    return error || answered ? error : capture_and_print(call, parts, print, &device);
 }
 
 const struct command summary_command = {
     .name = "summary",
+    .operand = "[DIR|FILE...]",
     .summary = "Show what is allocated, cached and at peak on each device, by category",
+    .details =
+        "Given saved snapshots, or with --pid a launcher such as torchrun, it gives one row\n"
+        "for each rank, and marks the odd one and memory on the wrong device.",
     .options =
         (const struct option_spec[]){
             {"--device", "N", "Only this device"},
             {"--no-owners", NULL, "Leave out the categories, which is quicker"},
+            {"--ranks", NULL, "One row a rank, also where the process is a rank itself"},
             {0},
         },
     .place = ANYWHERE,

@@ -97,7 +97,7 @@ void course_describe_floor(const struct timeline *timeline, const struct floor *
         text_format(text, "The floor has not settled: it went up %s, to %s, in ", risen.text,
                     level.text);
     } else {
-        text_format(text, "The floor is steady: it stayed at %s for ", level.text);
+        text_format(text, "The floor is steady at %s: nothing more has stayed in ", level.text);
     }
     describe_stretch(timeline, floor, text);
     text_add(text, floor->trend == TREND_UNSETTLED

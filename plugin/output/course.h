@@ -5,7 +5,8 @@
 #include "analysis/timeline.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "output/json.h"
+
+#include <stdio.h>
 
 void course_print_text(FILE *out, const struct timeline *timeline);
 void course_print_json(FILE *out, const struct timeline *timeline);
@@ -26,8 +27,5 @@ void course_describe_peak(const struct timeline *timeline, const struct course *
                           struct text *text);
 void course_describe_floor(const struct timeline *timeline, const struct floor *floor,
                            struct text *text);
-
-/* Objects with `file`, `line`, `function`, `bytes` and `blocks`. */
-void course_json_lines(struct json *json, const char *key, const line_shares *lines);
 
 #endif

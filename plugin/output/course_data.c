@@ -1,22 +1,16 @@
 /* A timeline for programs: the JSON and CSV of course.h. */
 #include "base/duration.h"
+#include "output/block.h"
 #include "output/course.h"
 
 #include <inttypes.h>
 
-static void json_frame(struct json *json, const struct frame *frame)
-{
-    json_string(json, "file", frame ? frame->file : NULL);
-    json_number_if(json, "line", frame && frame->line > 0, frame ? frame->line : 0);
-    json_string(json, "function", frame ? frame->function : NULL);
-}
-
-void course_json_lines(struct json *json, const char *key, const line_shares *lines)
+static void json_lines(struct json *json, const char *key, const line_shares *lines)
 {
     json_open_list(json, key);
     vec_each (line, lines) {
         json_open_object(json, NULL);
-        json_frame(json, line->site);
+        json_frame(json, "site", line->site);
         json_number(json, "bytes", line->bytes);
         json_number_if(json, "blocks", line->blocks, line->blocks);
         json_close_object(json);
@@ -37,14 +31,8 @@ static void json_floor(struct json *json, const struct timeline *timeline,
     json_number_if(json, "steps", floor->steps, floor->steps);
     json_number_if(json, "per_step", floor->per_step, floor->per_step);
     json_number_if(json, "per_second", floor->per_second, floor->per_second);
-    if (floor->step_site) {
-        json_open_object(json, "step_site");
-        json_frame(json, floor->step_site);
-        json_close_object(json);
-    } else {
-        json_null(json, "step_site");
-    }
-    course_json_lines(json, "lines", &floor->kept);
+    json_frame(json, "step_site", floor->step_site);
+    json_lines(json, "lines", &floor->kept);
     json_close_object(json);
 }
 
@@ -57,7 +45,7 @@ static void json_course(struct json *json, const struct timeline *timeline,
     json_number(json, "allocated", course->peak);
     json_number_if(json, "time", timeline->timed, course->peak_time);
     json_number_if(json, "earlier", course->earlier_peak, course->earlier_peak);
-    course_json_lines(json, "lines", &course->peak_lines);
+    json_lines(json, "lines", &course->peak_lines);
     json_close_object(json);
     json_floor(json, timeline, &course->floor);
     json_open_list(json, "ooms");

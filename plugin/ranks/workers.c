@@ -26,11 +26,10 @@ struct relative {
 
 typedef VEC(struct relative) relatives;
 
-static struct glimpse glimpse_of(int pid)
+/* Accepts NULL. */
+static struct glimpse glimpse_of(struct target *target)
 {
-    CLEANUP(target_close) struct target *target = NULL;
     struct allocator allocator = {0};
-    error_free(process_open(pid, &target));
     if (target)
         error_free(allocator_find(target, &allocator));
     return (struct glimpse){allocator.state == ALLOCATOR_READY ||
@@ -39,9 +38,9 @@ static struct glimpse glimpse_of(int pid)
                             allocator.devices};
 }
 
-bool process_uses_cuda(int pid)
+bool target_uses_cuda(struct target *target)
 {
-    return glimpse_of(pid).in_use;
+    return glimpse_of(target).in_use;
 }
 
 static bool read_relative(int pid, struct relative *relative)
@@ -91,7 +90,9 @@ void workers_find(int pid, struct workers *workers)
     for (size_t i = 0; i < queue.count; i++) {
         struct relative process = queue.items[i];
         progress_show("looking for ranks", PROGRESS_COUNT, i, 0);
-        struct glimpse glimpse = glimpse_of(process.pid);
+        CLEANUP(target_close) struct target *target = NULL;
+        error_free(process_open(process.pid, &target));
+        struct glimpse glimpse = glimpse_of(target);
         if (is_copy(&process, glimpse))
             workers->forks++;
         else if (glimpse.in_use)

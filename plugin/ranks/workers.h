@@ -2,9 +2,7 @@
 #ifndef GPUMEM_RANKS_WORKERS_H
 #define GPUMEM_RANKS_WORKERS_H
 
-#include "base/memory.h"
-
-#include <stdbool.h>
+#include "target/target.h"
 
 struct workers {
     VEC(int) pids; /* the process itself first, if it is one */
@@ -12,7 +10,7 @@ struct workers {
 };
 
 /* Whether PyTorch has started CUDA in the process, or may have. */
-bool process_uses_cuda(int pid);
+bool target_uses_cuda(struct target *target);
 
 /* Looks at the process and at all its descendants. */
 void workers_find(int pid, struct workers *workers);

@@ -1,0 +1,108 @@
+#include "commands/summary_ranks.h"
+
+#include "base/size.h"
+#include "base/text.h"
+#include "output/rank_table.h"
+#include "ranks/gather.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { PROBLEMS_SHOWN = 10 };
+
+static bool is_folder(const char *path)
+{
+    struct stat status;
+    return path && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static struct error *read_files(struct call *call, struct roster *roster)
+{
+    const char *word = call->operand;
+    if (word && word[0] && !word[strspn(word, "0123456789")] && access(word, F_OK) != 0)
+        return error_new(ERROR_USAGE, "there is no file %s.\nFor a process, write --pid %s.", word,
+                         word);
+    if (call_option(call, "--pid") || call_option(call, "--core"))
+        return error_new(ERROR_USAGE, "summary needs one target.\nGive only one of --pid, --core "
+                                      "and saved snapshots.");
+    AUTO_FREE VEC(const char *) paths = {0};
+    vec_each (option, &call->options)
+        if (strcmp(option->spec->name, "--snapshot") == 0)
+            vec_push(&paths, option->value);
+    vec_each (operand, &call->operands)
+        vec_push(&paths, *operand);
+    gather_files(roster, paths.items, paths.count);
+    return NULL;
+}
+
+/* Leaves `workers` empty for a process that is to be summarised by itself. */
+static struct error *find_workers(struct call *call, struct workers *workers)
+{
+    bool asked = call_option(call, "--ranks");
+    if (!call_option(call, "--pid") || call_option(call, "--snapshot"))
+        return asked ? error_new(ERROR_USAGE, "--ranks needs a running job or saved snapshots.\n"
+                                              "Give --pid N in a shell, or a folder.")
+                     : NULL;
+    CLEANUP(target_close) struct target *target = NULL;
+    struct error *error = call_open_target(call, &target);
+    if (!error && (asked || !target_uses_cuda(target)))
+        workers_find(target->pid, workers);
+    return error;
+}
+
+static struct error *problem_error(const struct rank_problem *problem)
+{
+    /* Other messages name their file or process themselves. */
+    if (problem->file && problem->pid)
+        return error_new(ERROR_TARGET, "in %s, %s", problem->file, problem->message);
+    if (problem->pid)
+        return error_new(ERROR_TARGET, "process %d: %s", problem->pid, problem->message);
+    return error_new(ERROR_TARGET, "%s", problem->message);
+}
+
+static struct error *report_problems(struct call *call, const struct roster *roster)
+{
+    size_t count = roster->problems.count;
+    if (count <= 1)
+        return count ? problem_error(roster->problems.items) : NULL;
+    fflush(call->out);
+    for (size_t i = 0; i < count && i < PROBLEMS_SHOWN; i++) {
+        struct error *error = problem_error(&roster->problems.items[i]);
+        call_print_error(call->notes, error);
+        error_free(error);
+    }
+    return error_new(ERROR_TARGET, "%s %s could not be read in full.%s", count_text(count).text,
+                     roster->problems.items[0].file ? "files" : "processes",
+                     count > PROBLEMS_SHOWN ? "\n--json lists them all." : "");
+}
+
+struct error *summary_of_ranks(struct call *call, bool *answered)
+{
+    const char *saved = call_option(call, "--snapshot");
+    bool from_files = call->operand || is_folder(saved) || (saved && call_option(call, "--ranks"));
+    CLEANUP(workers_free) struct workers workers = {0};
+    struct error *error = from_files ? NULL : find_workers(call, &workers);
+    *answered = from_files || workers.pids.count;
+    if (error || !*answered)
+        return error;
+    if (call_option(call, "--device"))
+        return error_new(ERROR_USAGE, "--device is for one process: each rank counts its devices "
+                                      "in its own way.\nLeave it out, or name one rank.");
+
+    CLEANUP(roster_free) struct roster roster = {0};
+    if (from_files)
+        error = read_files(call, &roster);
+    else
+        gather_workers(&roster, &workers);
+    if (error)
+        return error;
+    roster_compare(&roster);
+    if (!call_option(call, "--no-owners"))
+        gather_holders(&roster);
+    if (call_option(call, "--json"))
+        rank_table_print_json(call->out, &roster);
+    else if (roster.ranks.count)
+        rank_table_print(call->out, &roster);
+    return report_problems(call, &roster);
+}
