@@ -10,9 +10,9 @@ static struct error *run(struct call *call)
 const struct command export_command = {
     .name = "export",
     .operand = "FILE.pickle",
-    .summary = "Write a snapshot for PyTorch's memory_viz, with owners in place of stacks",
-    .details = "It has the format of torch.cuda.memory._dump_snapshot(). A block's frames are its\n"
-               "rows of `gpumem owners`, so PyTorch's flame graph groups by owner.",
+    .summary = "Write a snapshot for PyTorch's memory_viz, with owners and any recording",
+    .details = "It has the format of torch.cuda.memory._dump_snapshot(). Above its stack, a block\n"
+               "has its rows of `gpumem owners`, so PyTorch's flame graph groups by owner.",
     .place = ANYWHERE,
     .reads_target = true,
     .run = run,

@@ -10,7 +10,7 @@ static struct error *run(struct call *call)
 const struct command report_command = {
     .name = "report",
     .operand = "FILE.html",
-    .summary = "Write one offline page with the findings, owners, segments and blocks",
+    .summary = "Write one offline page with the findings, timeline, owners and blocks",
     .details = "The page holds the job's variable names and dict keys, but no tensor's contents.",
     .place = ANYWHERE,
     .reads_target = true,

@@ -111,6 +111,18 @@ void pickle_open_list(struct pickle *pickle)
     put(pickle, MARK);
 }
 
+void pickle_put_number(struct pickle *pickle, const char *key, uint64_t value)
+{
+    pickle_word(pickle, key);
+    pickle_number(pickle, value);
+}
+
+void pickle_put_list(struct pickle *pickle, const char *key)
+{
+    pickle_word(pickle, key);
+    pickle_open_list(pickle);
+}
+
 void pickle_item(struct pickle *pickle, size_t index)
 {
     if (index && index % BATCH == 0) {

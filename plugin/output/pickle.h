@@ -21,12 +21,15 @@ void pickle_number(struct pickle *pickle, uint64_t value);
 void pickle_boolean(struct pickle *pickle, bool value);
 /* Valid UTF-8. */
 void pickle_string(struct pickle *pickle, const char *value);
-/* The same for a string constant, which is stored only once. */
+/* The same for a string that outlives the pickle, which is stored only once. */
 void pickle_word(struct pickle *pickle, const char *constant);
 void pickle_pair(struct pickle *pickle, uint64_t first, uint64_t second);
 
 void pickle_open_dict(struct pickle *pickle);
 void pickle_close_dict(struct pickle *pickle);
+/* A key, which is a string constant, and its value or the start of it. */
+void pickle_put_number(struct pickle *pickle, const char *key, uint64_t value);
+void pickle_put_list(struct pickle *pickle, const char *key);
 void pickle_open_list(struct pickle *pickle);
 /* To be called before each item of a list that may be long. */
 void pickle_item(struct pickle *pickle, size_t index);

@@ -10,6 +10,7 @@ import {
   kinds,
   moduleOf,
   segmentOf,
+  siteOf,
   tensorOf,
 } from "./data.js";
 import {
@@ -41,6 +42,10 @@ const COLUMNS = [
   { title: "Owner", key: (i) => natural(blocks.path[i]), cell: (i) => [blocks.path[i]] },
   { title: "Saved in", key: (i) => natural(moduleOf(i)), cell: (i) => [moduleOf(i)] },
 ];
+const HAS_SITES = blocks.site.some((_, block) => siteOf(block));
+if (HAS_SITES) {
+  COLUMNS.push({ title: "Allocated at", key: (i) => natural(siteOf(i)), cell: (i) => [siteOf(i)] });
+}
 const BY_SIZE = COLUMNS[2];
 const cellClass = (column) => (column === BY_SIZE ? ".number" : "");
 
@@ -58,6 +63,7 @@ function orderBy(column) {
 }
 
 export function startBlocks() {
+  byId("blocks").classList.toggle("sited", HAS_SITES);
   const show = virtualList(byId("block-list"), 24, blockRow);
   let [sortedBy, order, reversed] = [BY_SIZE, orderBy(BY_SIZE), false];
 

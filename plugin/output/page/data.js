@@ -23,6 +23,7 @@ segments.forEach((segment, index) => {
 export const segmentOf = (block) => segments[blocks.segment[block]];
 export const tensorOf = (block) => data.words[blocks.tensor[block]];
 export const moduleOf = (block) => data.words[blocks.module[block]];
+export const siteOf = (block) => data.words[blocks.site[block]];
 export const addressOf = (block) =>
   `0x${(BigInt(segmentOf(block).address) + BigInt(blocks.offset[block])).toString(16)}`;
 
@@ -52,6 +53,7 @@ function wordTest(word) {
     kindNames[blocks.kind[block]] ||
     words[blocks.tensor[block]] ||
     words[blocks.module[block]] ||
+    words[blocks.site[block]] ||
     pattern.test(blocks.path[block]);
 }
 

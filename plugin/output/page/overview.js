@@ -70,6 +70,10 @@ function showFindings() {
     `and gc.collect() would free ${amount(verdict.collect_frees)}.`;
 }
 
+const peaksOf = ({ peak_allocated, peak_reserved, ooms }) =>
+  `Peak ${sizeText(peak_allocated)} allocated, ${sizeText(peak_reserved)} reserved.` +
+  (ooms ? ` Out of memory ${countText(ooms, "time")}.` : "");
+
 function deviceCard(device, bytesByKind) {
   const shares = kinds
     .map((_, kind) => ({ kind, bytes: bytesByKind[kind] }))
@@ -91,16 +95,11 @@ function deviceCard(device, bytesByKind) {
       button("button.link", () => setFilter({ device: device.index }), `cuda:${device.index}`),
       " ",
       element("b", `${sizeText(device.allocated)} allocated`),
-      ` of ${sizeText(device.reserved)} reserved`,
+      data.has_cache ? ` of ${sizeText(device.reserved)} reserved` : "",
     ),
     bar,
     legend,
-    element(
-      "p.muted",
-      `Peak ${sizeText(device.peak_allocated)} allocated, `,
-      `${sizeText(device.peak_reserved)} reserved.`,
-      device.ooms ? ` Out of memory ${countText(device.ooms, "time")}.` : "",
-    ),
+    element("p.muted", data.has_cache ? peaksOf(device) : "Its allocator does not show its cache."),
   );
 }
 
@@ -114,12 +113,38 @@ function showDevices() {
   if (!used.length) byId("devices").append(element("p", "PyTorch has reserved no GPU memory."));
 }
 
+// Where all of the card was. Parts that are `within` break up the one before them.
+function showFailure({ title, note, parts, capacity }) {
+  const bar = element("div.bar");
+  const table = element("div.account");
+  for (const { bytes, text, color, within } of parts) {
+    const mark = element("span.swatch");
+    if (!within) {
+      mark.style.background = `var(--${color})`;
+      const part = bar.appendChild(element("span"));
+      Object.assign(part.style, { flex: `${bytes} 0 0`, background: mark.style.background });
+    }
+    const row = element("div.row", element("span.number", sizeText(bytes)));
+    row.append(element(within ? "span.within" : "span", mark, text));
+    table.append(row);
+  }
+  if (capacity) {
+    const cells = [element("b.number", sizeText(capacity)), element("b", "on the card")];
+    table.append(element("div.row", ...cells));
+  }
+  byId("failure").append(element("h2", title), bar, table, element("p.muted", note));
+  byId("failure").hidden = false;
+}
+
 export function startOverview() {
-  const subject = [data.pid && `process ${data.pid}`, data.site].filter(Boolean).join(", at ");
+  const place = data.rank === null ? "" : ` (rank ${data.rank} on ${data.host ?? "its host"})`;
+  const job = data.pid && `process ${data.pid}${place}`;
+  const subject = [job, data.site].filter(Boolean).join(", at ");
   byId("subject").textContent = subject;
   document.title = subject ? `gpumem: ${subject}` : "gpumem";
   byId("warnings").append(...data.warnings.map((warning) => element("p.warning", warning)));
   startControls();
+  if (data.failure) showFailure(data.failure);
   showFindings();
   showDevices();
 }

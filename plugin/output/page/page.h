@@ -6,6 +6,7 @@
 #define GPUMEM_OUTPUT_PAGE_PAGE_H
 
 #include "output/holdings.h"
+#include "output/json.h"
 
 #include <stdio.h>
 
@@ -13,5 +14,8 @@ void page_write(FILE *out, const struct holdings *holdings);
 
 /* page_data.c: the JSON that data.js reads. */
 void page_write_data(FILE *out, const struct holdings *holdings);
+/* page_events.c: its `failure` and its `timeline`, each null where there is none. */
+void page_write_failure(struct json *json, const struct snapshot *snapshot);
+void page_write_timeline(struct json *json, const struct snapshot *snapshot);
 
 #endif

@@ -2,6 +2,7 @@
 #include "analysis/spell.h"
 #include "analysis/verdict.h"
 #include "base/map.h"
+#include "output/course.h"
 #include "output/json.h"
 #include "output/page/page.h"
 #include "output/segment_map.h"
@@ -85,18 +86,21 @@ static void put_words(struct json *json, struct words *words)
 static void put_blocks(struct json *json, const struct holdings *holdings)
 {
     column sizes = {0}, requests = {0}, kinds = {0}, rows = {0}, tensors = {0}, modules = {0};
+    column sites = {0};
     struct path_column paths = {0};
     struct words words = {0};
     json_open_object(json, "blocks");
     json_open_list(json, "path");
     vec_each (block, &holdings->snapshot->blocks) {
         struct block_usage use = holdings_usage(holdings, block);
-        CLEANUP(text_free) struct text path = {0}, tensor = {0}, module = {0};
+        CLEANUP(text_free) struct text path = {0}, tensor = {0}, module = {0}, site = {0};
         holdings_spell(holdings, block, &path);
         text_add(&path, use.has_owner && use.inferred ? "  (inferred)" : "");
         tensor_describe(use.tensor, &tensor);
         if (use.module)
             spell_path(&holdings->usage->paths, use.module, &module);
+        if (block->stack)
+            course_describe_site(history_site(&holdings->snapshot->history, block->stack), &site);
         put_path(json, &paths, text_string(&path));
         vec_push(&sizes, block->size);
         vec_push(&requests, block->requested);
@@ -106,6 +110,7 @@ static void put_blocks(struct json *json, const struct holdings *holdings)
         vec_push(&rows, holdings_row(holdings, block));
         vec_push(&tensors, word_number(&words, text_string(&tensor)));
         vec_push(&modules, word_number(&words, text_string(&module)));
+        vec_push(&sites, word_number(&words, text_string(&site)));
     }
     end_paths(json, &paths);
     put_column(json, "size", &sizes);
@@ -114,6 +119,7 @@ static void put_blocks(struct json *json, const struct holdings *holdings)
     put_column(json, "owner", &rows);
     put_column(json, "tensor", &tensors);
     put_column(json, "module", &modules);
+    put_column(json, "site", &sites);
     json_close_object(json);
     put_words(json, &words);
 
@@ -226,6 +232,9 @@ static void put_job(struct json *json, const struct snapshot *snapshot)
     const struct frame *site =
         snapshot->threads.count ? snapshot_site(snapshot, snapshot->threads.items[0].id) : NULL;
     json_number(json, "pid", snapshot->pid);
+    json_string(json, "host", snapshot->origin.host);
+    json_number_if(json, "rank", snapshot->origin.rank >= 0, snapshot->origin.rank);
+    json_boolean(json, "has_cache", snapshot->backend == BACKEND_NATIVE);
     json_string(json, "site",
                 site ? arena_format(&arena, "%s:%d in %s", base_name(site->file), site->line,
                                     site->function)
@@ -259,6 +268,8 @@ void page_write_data(FILE *out, const struct holdings *holdings)
 {
     struct json json = json_begin(out);
     put_job(&json, holdings->snapshot);
+    page_write_failure(&json, holdings->snapshot);
+    page_write_timeline(&json, holdings->snapshot);
     put_verdict(&json, holdings);
     put_owners(&json, holdings);
     put_segments(&json, holdings);

@@ -1,5 +1,5 @@
 // What the views are made of. Text from the job enters the page only as text nodes, here.
-import { addressOf, blocks, FREE, kinds, moduleOf, setFilter, tensorOf } from "./data.js";
+import { addressOf, blocks, FREE, kinds, moduleOf, setFilter, siteOf, tensorOf } from "./data.js";
 
 export const byId = (id) => document.getElementById(id);
 
@@ -71,6 +71,7 @@ export function describeBlock(block) {
     `${sizeText(blocks.size[block])} at ${addressOf(block)}${requested}`,
     blocks.path[block] && `${kinds[blocks.kind[block]]} ${tensorOf(block)}`,
     moduleOf(block) && `saved in ${moduleOf(block)}`,
+    siteOf(block) && `allocated at ${siteOf(block)}`,
   ];
 }
 

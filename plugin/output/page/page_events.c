@@ -1,0 +1,147 @@
+/* What has happened to the job: its failure and its timeline. */
+#include "analysis/account.h"
+#include "output/course.h"
+#include "output/page/page.h"
+
+enum { PLOT_COLUMNS = 720, LINES_SHOWN = 6 };
+
+/* `color` is NULL for a part of the one before. */
+static void put_part(struct json *json, uint64_t bytes, const char *color, const char *text)
+{
+    json_open_object(json, NULL);
+    json_number(json, "bytes", bytes);
+    json_string(json, "text", text);
+    json_string(json, "color", color);
+    json_boolean(json, "within", !color);
+    json_close_object(json);
+}
+
+static void put_parts(struct json *json, const struct failure *failure,
+                      const struct account *account, struct arena *arena)
+{
+    json_open_list(json, "parts");
+    put_part(json, failure->allocated, "parameter", "allocated");
+    put_part(json, account->cached, "tensor", "cached, but of no use to this request");
+    for (enum obstacle obstacle = 0; obstacle < OBSTACLE_COUNT; obstacle++)
+        if (failure->moment == FAILURE_NOW && account->fit.unusable[obstacle])
+            put_part(json, account->fit.unusable[obstacle], NULL,
+                     obstacle == OBSTACLE_SPLIT
+                         ? arena_format(arena, "%s (the largest is %s)", obstacle_text(obstacle),
+                                        size_text(account->fit.largest_piece).text)
+                         : obstacle_text(obstacle));
+    if (account->has_card) {
+        put_part(json, account->outside, "unknown",
+                 "outside the allocator: CUDA itself, libraries, other processes");
+        put_part(json, failure->free, "free",
+                 account->limited ? "free, but beyond this process's limit" : "free");
+    }
+    json_close_list(json);
+}
+
+void page_write_failure(struct json *json, const struct snapshot *snapshot)
+{
+    const struct failure *failure = &snapshot->failure;
+    if (!failure->moment) {
+        json_null(json, "failure");
+        return;
+    }
+    struct account account = account_for_failure(snapshot);
+    bool now = failure->moment == FAILURE_NOW;
+    const struct frame *site = now ? snapshot_site(snapshot, failure->thread) : NULL;
+    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(text_free) struct text title = {0}, note = {0};
+    text_format(&title, "cuda:%d ran out of memory, asking for %s", failure->device,
+                size_text(failure->request).text);
+    if (site)
+        text_format(&title, " at %s:%d", base_name(site->file), site->line);
+    if (!now)
+        text_add(&note, "These are the exception's own, rounded figures. ");
+    if (now && account.fit.unusable[OBSTACLE_OTHER_STREAM])
+        text_format(&note, "This takes the request to be from %s stream. ",
+                    account.default_stream ? "the default" : "a side");
+    if (!account.has_card)
+        text_add(&note, "The card's size and free memory were not found.");
+    json_open_object(json, "failure");
+    json_string(json, "title", text_string(&title));
+    json_string(json, "note", text_string(&note));
+    json_number(json, "capacity", failure->capacity);
+    put_parts(json, failure, &account, &arena);
+    json_close_object(json);
+}
+
+static void put_lines(struct json *json, const char *key, const line_shares *lines)
+{
+    json_open_list(json, key);
+    for (size_t i = 0; i < lines->count && i <= LINES_SHOWN; i++) {
+        struct line_share line = lines->items[i];
+        CLEANUP(text_free) struct text site = {0};
+        if (i == LINES_SHOWN && lines->count > i + 1) {
+            line.site = NULL;
+            for (size_t rest = i + 1; rest < lines->count; rest++)
+                line.bytes += lines->items[rest].bytes;
+            text_format(&site, "%s more lines", count_text(lines->count - i).text);
+        } else {
+            course_describe_site(line.site, &site);
+        }
+        json_open_object(json, NULL);
+        json_number(json, "bytes", line.bytes);
+        json_string(json, "site", text_string(&site));
+        json_boolean(json, "known", line.site);
+        json_close_object(json);
+    }
+    json_close_list(json);
+}
+
+static void put_plot(struct json *json, const struct timeline *timeline,
+                     const struct course *course)
+{
+    static const char *const keys[] = {"low", "high", "reserved"};
+    int64_t start = timeline->start, end = timeline->end;
+    AUTO_FREE point_list columns = {0};
+    series_resample(&course->series, start, end, PLOT_COLUMNS, &columns);
+    for (size_t key = 0; key < LENGTH(keys); key++) {
+        json_open_list(json, keys[key]);
+        vec_each (column, &columns)
+            json_number(json, NULL, (uint64_t[]){column->low, column->high, column->reserved}[key]);
+        json_close_list(json);
+    }
+    json_number(json, "peak", course->peak);
+    json_number(json, "peak_column", series_column(start, end, PLOT_COLUMNS, course->peak_time));
+    json_open_list(json, "ooms");
+    vec_each (time, &course->ooms)
+        json_number(json, NULL, series_column(start, end, PLOT_COLUMNS, *time));
+    json_close_list(json);
+}
+
+void page_write_timeline(struct json *json, const struct snapshot *snapshot)
+{
+    CLEANUP(timeline_free) struct timeline timeline;
+    timeline_init(&timeline, snapshot, -1);
+    if (!timeline.courses.count) {
+        json_null(json, "timeline");
+        return;
+    }
+    CLEANUP(text_free) struct text source = {0};
+    course_describe_source(&timeline, &source);
+    json_open_object(json, "timeline");
+    json_string(json, "source", text_string(&source));
+    json_boolean(json, "timed", timeline.timed);
+    json_number(json, "length", timeline.end - timeline.start);
+    json_open_list(json, "courses");
+    vec_each (course, &timeline.courses) {
+        CLEANUP(text_free) struct text peak = {0}, floor = {0};
+        course_describe_peak(&timeline, course, &peak);
+        course_describe_floor(&timeline, &course->floor, &floor);
+        json_open_object(json, NULL);
+        json_number(json, "device", course->device);
+        put_plot(json, &timeline, course);
+        json_string(json, "peak_text", text_string(&peak));
+        put_lines(json, "peak_lines", &course->peak_lines);
+        json_string(json, "floor_text", text_string(&floor));
+        json_boolean(json, "rising", course->floor.trend == TREND_RISING);
+        put_lines(json, "kept_lines", &course->floor.kept);
+        json_close_object(json);
+    }
+    json_close_list(json);
+    json_close_object(json);
+}

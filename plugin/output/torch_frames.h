@@ -1,0 +1,24 @@
+/* The `frames` of PyTorch's snapshot, innermost first.
+ *
+ * They are the stack that allocated a block, where that was recorded, and then as its callers the
+ * block's own path and its rows in the tree of owners. */
+#ifndef GPUMEM_OUTPUT_TORCH_FRAMES_H
+#define GPUMEM_OUTPUT_TORCH_FRAMES_H
+
+#include "output/holdings.h"
+#include "output/pickle.h"
+
+struct torch_writer {
+    struct pickle pickle;
+    const struct holdings *holdings;
+    /* Tokens of what is in the pickle already, or 0. */
+    uint32_t *row_frames, *stack_frames, *stack_lists;
+};
+
+struct torch_writer torch_writer_begin(FILE *out, const struct holdings *holdings);
+void torch_writer_end(struct torch_writer *writer);
+
+/* Writes the key and its list. `block` may be NULL, and `stack` NO_STACK. */
+void torch_put_frames(struct torch_writer *writer, uint32_t stack, const struct block *block);
+
+#endif
