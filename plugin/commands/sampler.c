@@ -211,6 +211,7 @@ static struct error *find_allocator(struct sampler *sampler)
     if (!sampler->started)
         announce(sampler);
     sampler->started = true;
+    sampler->timeline->hides_cache = sampler->allocator.kind != BACKEND_NATIVE;
     sampler->stuck_since = 0;
     return NULL;
 }

@@ -178,7 +178,6 @@ static void print_pinned_json(struct json *json, const struct snapshot *snapshot
     json_number(json, "allocated", pinned.bytes[BLOCK_ALLOCATED]);
     json_number(json, "pending_free", pinned.bytes[BLOCK_PENDING_FREE]);
     json_number(json, "cached", pinned.bytes[BLOCK_FREE]);
-    json_number(json, "reserved", pinned.reserved);
     json_number(json, "blocks", pinned.blocks);
     json_close_object(json);
 }

@@ -93,6 +93,7 @@ function segmentRow(segment) {
 }
 
 export function startSegments() {
+  byId("segments").hidden = !data.has_cache;
   for (const pin of data.pins.slice(0, PINS_SHOWN)) {
     const held = `${sizeText(pin.bytes)} in ${countText(pin.segments, "segment")}`;
     const words = ` holds ${held}, and so pins ${sizeText(pin.holes)} of holes.`;
