@@ -1,6 +1,7 @@
 #include "gdb/debuggee.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "gdb/protocol.h"
 #include "target/core.h"
 #include "target/process.h"
@@ -34,6 +35,13 @@ static int ask(struct bridge_question question, void *bytes, int *descriptor)
     return 0;
 }
 
+static bool ask_registers(void *context, int thread, struct thread_registers *registers)
+{
+    (void)context;
+    struct bridge_question question = {ASK_REGISTERS, sizeof *registers, thread};
+    return ask(question, registers, NULL) == 0;
+}
+
 /* gdb opens the files: Yama lets the tracer do so, but not the tracer's child. */
 static struct error *open_process(int pid, struct target **target)
 {
@@ -49,6 +57,7 @@ static struct error *open_process(int pid, struct target **target)
                          "with the job's /proc mounted.",
                          pid, strerror(code ? code : errno));
     *target = process_adopt(pid, memory, maps);
+    process_set_register_reader(*target, ask_registers, NULL);
     return NULL;
 }
 
@@ -81,13 +90,26 @@ static struct error *open_remote(const struct view *view, struct target **target
                                    "and gdb 12 or later, where `info proc mappings` shows them.");
 }
 
+/* gdb's default is "target:", which for a core means this machine. */
+static const char *find_sysroot(struct view *view)
+{
+    static const char heading[] = "The current system root is \"";
+    if (!starts_with(view->files, heading))
+        return NULL;
+    const char *start = view->files + strlen(heading);
+    start += starts_with(start, "target:") ? strlen("target:") : 0;
+    const char *end = strstr(start, "\".\n");
+    return end && end > start ? arena_format(&view->arena, "%.*s", (int)(end - start), start)
+                              : NULL;
+}
+
 static struct error *open_core(struct view *view, struct target **target)
 {
     const char *path = view_core_path(view);
     if (!path)
         return error_new(ERROR_TARGET, "gdb does not say where its core file is.\n"
                                        "Run gpumem from a shell, with --core FILE.");
-    return core_open(path, NULL, target);
+    return core_open(path, find_sysroot(view), target);
 }
 
 struct error *debuggee_open(struct view *view, struct target **target)
