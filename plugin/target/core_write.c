@@ -23,7 +23,6 @@ struct writer {
     VEC(Elf64_Phdr) segments;
     struct library_pages libraries;
     uint64_t (*buffer)[TARGET_PAGE / sizeof(uint64_t)];
-    addr_t witness; /* a page that was read, to tell whether the job has ended since */
 };
 
 static void writer_free(struct writer *writer)
@@ -94,11 +93,10 @@ static void copy_pages(struct writer *writer, const struct mapping *mapping, add
                        size_t count)
 {
     struct target *target = writer->target;
-    while (count && !writer->failure) {
+    while (count && !writer->failure && !target->damage) {
         size_t size = (count < BUFFER_PAGES ? count : BUFFER_PAGES) * TARGET_PAGE;
         size_t got = target->source->read(target, start, writer->buffer, size) / TARGET_PAGE;
         add_buffer(writer, mapping, start, got);
-        writer->witness = got ? start : writer->witness;
         got += !got;
         start += got * TARGET_PAGE;
         count -= got;
@@ -227,7 +225,7 @@ struct error *core_write(struct target *target, int process, struct new_file *fi
         return error_new(ERROR_TARGET,
                          "cannot write %s: %s.\nMake room, or give a path on another disk.",
                          file->name, strerror(writer.failure));
-    if (!target->source->read(target, writer.witness, writer.buffer, TARGET_PAGE))
-        return error_new(ERROR_TARGET, "%s ended while its core was being written.", target->name);
+    if (target->damage)
+        return error_new(ERROR_TARGET, "cannot write %s: part of %s cannot be read.\n%s", file->name, target->name, target->damage);
     return NULL;
 }

@@ -18,10 +18,19 @@ struct process {
     void *context;
 };
 
+/* Nothing keeps a paused job from being killed, and what was not read by then may be any holder. */
+static size_t note_ended(struct target *target)
+{
+    target->damage = "The job ended while it was being read.";
+    return 0;
+}
+
 static size_t read_descriptor(struct target *target, addr_t address, void *into, size_t size)
 {
     const struct process *process = target->state;
     ssize_t got = pread(process->memory, into, size, (off_t)address);
+    if (got == 0)
+        return note_ended(target);
     return got < 0 ? 0 : got;
 }
 
@@ -32,6 +41,8 @@ static size_t read_by_pid(struct target *target, addr_t address, void *into, siz
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel takes the address as a pointer */
         struct iovec local = {into, size}, remote = {(void *)address, size};
         ssize_t got = process_vm_readv(target->pid, &local, 1, &remote, 1, 0);
+        if (got < 0 && errno == ESRCH)
+            return note_ended(target);
         if (got >= 0 || (errno != EPERM && errno != ENOSYS))
             return got < 0 ? 0 : got;
         /* Some seccomp profiles allow ptrace but not this call. */
