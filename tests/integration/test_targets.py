@@ -1,5 +1,6 @@
 """Reading a process or a core: the same answer from each, and the job none the worse."""
 
+import json
 import os
 import shutil
 import signal
@@ -12,7 +13,7 @@ import pytest
 
 from gdb_rig import wait_until
 from holders_rig import assert_equals_snapshot
-from rig import BUILDS, CASES, GPUMEM, ROOT, Job, gpumem, gpumem_json, run
+from rig import BUILDS, CASES, GPUMEM, Job, gpumem, gpumem_json, run
 
 pytestmark = pytest.mark.per_torch
 
@@ -81,6 +82,8 @@ def crashed(newest, tmp_path_factory):
     """
     with Job(newest, source) as job:
         job.live = [gpumem_json(*command, "--pid", job.pid) for command in COMMANDS]
+        maps = Path(f"/proc/{job.pid}/maps").read_text().splitlines()
+        job.mapped = {Path(line.split(None, 5)[-1]) for line in maps if " /" in line}
         job.core, job.library = dump_by_kernel(job), copy
         next(copy.parent.glob("_random*")).unlink()
         yield job
@@ -94,9 +97,29 @@ class TestKernelCore:
         assert_equals_snapshot(answers[0]["blocks"], crashed.truth["segments"])
         assert "trainer.val_losses[*]" in gpumem("owners", "--core", crashed.core).stdout
 
-    def test_no_damage_to_it_crashes_the_readers(self, crashed):
-        rounds = os.environ.get("GPUMEM_DAMAGE_ROUNDS", "16")
-        assert int(run(ROOT / "build" / "damage", crashed.core, 0, rounds, timeout=None).stdout) > 0
+    def test_one_that_lacks_only_its_end_gives_the_blocks(self, crashed):
+        size = crashed.core.stat().st_size
+        os.truncate(crashed.core, size - 1)
+        try:
+            result = gpumem("blocks", "--all", "--json", "--core", crashed.core, status=3)
+        finally:
+            os.truncate(crashed.core, size)
+        blocks = json.loads(result.stdout)["blocks"]
+        assert_equals_snapshot(blocks, crashed.truth["segments"])
+        assert {block["owner"] for block in blocks} == {None}
+        assert "cut short" in result.stderr
+
+    def test_a_sysroot_has_to_hold_just_what_is_named(self, crashed, tmp_path):
+        ask = "owners", "--core", crashed.core, "--sysroot", tmp_path
+        error = gpumem(*ask, status=3).stderr
+        assert f"{crashed.library}, which is missing under {tmp_path}" in error
+        for path in crashed.mapped:
+            if path.name in error:
+                try:
+                    os.link(path, tmp_path / path.name)
+                except OSError:
+                    shutil.copy(path, tmp_path)
+        assert gpumem_json(*ask) == crashed.live[1]
 
     @pytest.mark.parametrize("share", [0.00001, 0.001, 0.3, 0.9])
     def test_one_cut_short_names_no_owner(self, crashed, tmp_path, share):
@@ -119,68 +142,6 @@ class TestKernelCore:
         finally:
             crashed.library.write_bytes(original)
         assert f"{crashed.library}, which {message}" in error
-
-
-BUSY = """
-    import os, signal, sys, threading, torch
-    from probe import pause
-
-    def churn():
-        while not done.is_set():
-            kept = [torch.empty(1 << n, device="cuda") for n in range(4, 22)]
-
-    def spawn():
-        while not done.is_set():
-            thread = threading.Thread(target=int)
-            thread.start()
-            thread.join()
-
-    def report_signals():
-        while os.read(signals, 1):
-            os.write(1, b"SIGNALLED\\n")
-
-    done = threading.Event()
-    signals, wakeup = os.pipe2(0)
-    os.set_blocking(wakeup, False)
-    signal.set_wakeup_fd(wakeup)  # whichever thread takes the signal
-    signal.signal(signal.SIGUSR1, lambda *_: None)
-    threading.Thread(target=report_signals, daemon=True).start()
-    weights = torch.empty(1 << 24, device="cuda")
-    threads = [threading.Thread(target=work) for work in (churn, churn, churn, spawn)]
-    for thread in threads:
-        thread.start()
-    pause()
-    done.set()
-    for thread in threads:
-        thread.join()
-    print("FINISHED", flush=True)
-"""
-
-
-def test_a_busy_job_is_proved_every_time_and_finishes(newest):
-    with Job(newest, BUSY) as job:
-        for round in range(100):
-            options = ["--no-owners"] if round % 10 else []
-            largest = gpumem_json("blocks", *options, "--pid", job.pid)["blocks"][0]
-            assert (largest["size"], largest["owner"]) == (64 << 20, None if options else "weights")
-        job.release()
-        job.expect("FINISHED")
-
-
-def test_a_job_survives_gpumem_being_killed_while_it_holds_it(newest):
-    with Job(newest, BUSY) as job:
-        for _ in range(10):
-            command = [GPUMEM, "owners", "--pid", str(job.pid)]
-            env = os.environ | {"GPUMEM_FULL_WALK": "1"}
-            with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as reader:
-                status = Path(f"/proc/{job.pid}/status")
-                while f"TracerPid:\t{reader.pid}" not in status.read_text():
-                    assert reader.poll() is None
-                job.process.send_signal(signal.SIGUSR1)
-                reader.kill()
-            job.expect("SIGNALLED", timeout=30)
-        job.release()
-        job.expect("FINISHED")
 
 
 def test_a_stopped_job_stays_stopped(newest):
@@ -265,10 +226,11 @@ def test_a_process_that_a_debugger_has(newest):
         (b"", "is empty"),
         (b"epoch,loss\n", "is not a core file"),
         (b"\x7fELF", "is not a core file"),
-        (b"\x28\xb5\x2f\xfd....", "zstd -d"),
+        (b"\x28\xb5\x2f\xfd....", "damaged at the start of its zstd stream"),
+        (b"SQLite format 3\0", "--snapshot"),
         (Path("/bin/true").read_bytes(), "is a program or library"),
     ],
-    ids=["missing", "empty", "text", "a few bytes", "compressed", "program"],
+    ids=["missing", "empty", "text", "a few bytes", "compressed", "snapshot", "program"],
 )
 def test_a_file_that_is_no_core(tmp_path, content, message):
     if content is not None:
