@@ -1,6 +1,7 @@
 /* gpumem break-growth: stop each time memory has grown by a size. */
 #include "base/size.h"
 #include "gdb/breakpoints.h"
+#include "gdb/growers.h"
 
 #include <string.h>
 
@@ -24,7 +25,10 @@ static struct error *run(struct call *call)
                      call_option(call, "--once") ? "the first time" : "each time",
                      reserved ? "reserved" : "allocated", size_text(watch.amount).text,
                      watch.from_peak ? " beyond its peak" : "");
-    return breakpoints_add(call, watch, when, NULL);
+    error = breakpoints_add(call, watch, when, NULL);
+    if (!error)
+        growers_begin(call, call_option(call, "--no-owners"));
+    return error;
 }
 
 static const struct option_spec options[] = {
@@ -32,6 +36,7 @@ static const struct option_spec options[] = {
     {"--reserved", NULL, "Watch reserved memory, which includes the cache"},
     {"--from", "peak", "Measure from the peak so far, which keeps a warmed-up loop quiet"},
     {"--once", NULL, "Delete the breakpoint at its first stop"},
+    {"--no-owners", NULL, "Do not look for who grew, which takes long in a very large job"},
     {0},
 };
 
@@ -40,7 +45,8 @@ const struct command break_growth_command = {
     .operand = "SIZE",
     .summary = "Stop each time memory has grown by SIZE",
     .details = "Each device is measured from its level now, and then from its level at each stop.\n"
-               "A stop sets $gpumem_device, $gpumem_growth, $gpumem_allocated, $gpumem_reserved,\n"
+               "A stop prints who grew since the last; `gpumem diff` has the whole list.\n"
+               "It sets $gpumem_device, $gpumem_growth, $gpumem_allocated, $gpumem_reserved,\n"
                "$gpumem_size, $gpumem_address and $gpumem_line.",
     .options = options,
     .place = IN_DEBUGGER,

@@ -185,7 +185,7 @@ struct error *capture_and_print(struct call *call, unsigned parts,
     if (error)
         return error;
 
-    if (snapshot.paused_microseconds >= LONG_PAUSE_MICROSECONDS)
+    if (snapshot.live && snapshot.paused_microseconds >= LONG_PAUSE_MICROSECONDS)
         fprintf(call->notes,
                 "gpumem: the job was paused for %.1f s. `blocks --no-owners` needs far less.\n",
                 (double)snapshot.paused_microseconds / 1e6);
