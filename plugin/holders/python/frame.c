@@ -1,9 +1,10 @@
 #include "holders/python/frame.h"
 
+#include "holders/python/code.h"
 #include "holders/python/type.h"
 #include "holders/python/value.h"
 
-enum { BYTES_DATA = 32, FIRST_SHIM_OWNER = 3, MAX_LINE_TABLE = 1 << 24 };
+enum { FIRST_SHIM_OWNER = 3 };
 
 addr_t frame_reference(struct python *python, addr_t at, bool *owned)
 {
@@ -43,69 +44,19 @@ struct line_table {
     addr_t at, end;
 };
 
-static int64_t next_signed_varint(struct line_table *table)
-{
-    uint64_t value = 0;
-    for (unsigned shift = 0, byte = 64; byte & 64 && shift < 32; shift += 6) {
-        byte = target_u8(table->target, table->at++);
-        value |= (uint64_t)(byte & 63) << shift;
-    }
-    return value & 1 ? -(int64_t)(value >> 1) : (int64_t)(value >> 1);
-}
-
-/* Entries of any length, each of which starts with a byte that has its top bit set. */
-static int64_t line_from_locations(struct line_table table, int64_t line, uint64_t instruction)
-{
-    enum { SAME_LINE = 10, NO_COLUMNS = 13, LONG_FORM = 14, NO_LOCATION = 15 };
-    for (uint64_t covered = 0; table.at < table.end;) {
-        unsigned byte = target_u8(table.target, table.at++), form = byte >> 3 & 15;
-        if (!(byte & 128))
-            continue;
-        if (form == NO_COLUMNS || form == LONG_FORM)
-            line += next_signed_varint(&table);
-        else if (form > SAME_LINE && form < NO_COLUMNS)
-            line += form - SAME_LINE;
-        covered += (byte & 7) + 1;
-        if (instruction < covered)
-            return form == NO_LOCATION ? 0 : line;
-    }
-    return 0;
-}
-
-/* Pairs of a length in bytes and a change of line. */
-static int64_t line_from_pairs(struct line_table table, int64_t line, uint64_t instruction)
-{
-    for (uint64_t covered = 0; table.at + 1 < table.end; table.at += 2) {
-        int8_t change = (int8_t)target_u8(table.target, table.at + 1);
-        line += change == INT8_MIN ? 0 : change;
-        covered += target_u8(table.target, table.at);
-        if (2 * instruction < covered)
-            return change == INT8_MIN ? 0 : line;
-    }
-    return 0;
-}
-
 int frame_line(struct python *python, addr_t frame)
 {
     struct target *target = python->target;
     const struct python_layout *layout = &python->layout;
-    addr_t code = frame_code(python, frame), bytes = target_word(target, code + layout->code.lines);
-    uint64_t size = target_word(target, bytes + OBJECT_SIZE);
-    if (!code || size > MAX_LINE_TABLE)
+    addr_t code = frame_code(python, frame), at = frame + layout->frame.instruction;
+    if (!code)
         return 0;
-    struct line_table table = {target, bytes + BYTES_DATA, bytes + BYTES_DATA + size};
-    int64_t line = target_u32(target, code + layout->code.first_line);
-    if (layout->frame.is_object) {
-        int32_t instruction = (int32_t)target_u32(target, frame + layout->frame.instruction);
-        line = instruction < 0 ? line : line_from_pairs(table, line, instruction);
-    } else {
-        addr_t pointer = target_word(target, frame + layout->frame.instruction);
-        int64_t instruction = (int64_t)(pointer - code - layout->code.instructions) / 2;
-        if (instruction < target_u32(target, code + layout->code.first_traceable))
-            return -1;
-        line = line_from_locations(table, line, instruction);
-    }
-    return line > 0 && line <= INT32_MAX ? (int)line : 0;
+    if (layout->frame.is_object)
+        return code_line(python, code, (int32_t)target_u32(target, at));
+    int64_t instruction = (int64_t)(target_word(target, at) - code - layout->code.instructions) / 2;
+    if (instruction < target_u32(target, code + layout->code.first_traceable))
+        return -1;
+    return code_line(python, code, instruction);
 }
 
 /* Unlike those of the line table, these have their highest digits first. */
