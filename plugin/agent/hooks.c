@@ -1,6 +1,8 @@
 /* The two functions that the allocator calls, which the agent stands in front of. */
+#include "agent/loader.h"
 #include "agent/recorder.h"
 #include "agent/symbols.h"
+#include "agent/system.h"
 #include "agent/watch.h"
 #include "snapshot/history.h"
 
@@ -57,6 +59,23 @@ static void on_oom(int64_t size, size_t allocated, size_t reserved, struct c10_d
     if (next_oom)
         next_oom(size, allocated, reserved, device);
 }
+
+/* NOLINTBEGIN(performance-no-int-to-ptr) */
+/* Two threads may both get here, each with its own device. */
+EXPORTED void gpumem_attach(struct loader_state *state)
+{
+    system_lock();
+    if (state->status != LOADER_DONE) {
+        next_usage = (__typeof__(next_usage))state->targets[0];
+        next_oom = (__typeof__(next_oom))state->targets[1];
+        agent_control.request |= state->status == LOADER_WAITS;
+        PUBLISH(state->targets[0], (uintptr_t)on_usage);
+        PUBLISH(state->targets[1], (uintptr_t)on_oom);
+        PUBLISH(state->status, LOADER_DONE);
+    }
+    system_unlock();
+}
+/* NOLINTEND(performance-no-int-to-ptr) */
 
 /* For a preloaded agent. */
 EXPORTED __typeof__(on_usage) usage_hook __asm__(USAGE_HOOK) __attribute__((alias("on_usage")));

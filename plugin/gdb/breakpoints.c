@@ -1,9 +1,11 @@
 #include "gdb/breakpoints.h"
 
+#include "agent/recording.h"
 #include "base/size.h"
 #include "gdb/catchpoints.h"
 #include "gdb/debuggee.h"
 #include "gdb/report.h"
+#include "gdb/unarmed.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -30,27 +32,32 @@ static bool follow_process(struct ledger *ledger, int pid)
     return true;
 }
 
-static struct error *forbidden(const char *setting)
+static bool is_wanted(const struct view *view, const struct ledger *ledger)
+{
+    return ledger_count(ledger) || view->records;
+}
+
+static void wish_recording(struct session *session, bool on)
+{
+    session->view.records = on;
+    session_set(session, "_gpumem_records", on);
+}
+
+struct error *breakpoints_unloaded_recorder(void)
 {
     return error_new(ERROR_TARGET,
-                     "the gpumem breakpoints cannot be armed while %s is off.\n"
-                     "Use `set %s on` before `run` or `attach`.",
-                     setting, setting);
+                     "the job could not load " AGENT_FILE ", so nothing is recorded.\nPut gpumem "
+                     "where the job's user can read it, at the same path as for gdb, and use "
+                     "`gpumem record` again.");
 }
 
-/* The helpers are traps, and gdb writes them as it writes the guard. */
-static struct error *check_permissions(const struct view *view, bool needs_helper)
-{
-    if (view->read_only)
-        return forbidden("may-write-memory");
-    return needs_helper && view->no_traps ? forbidden("may-insert-breakpoints") : NULL;
-}
-
-/* Installs the guard, or sets the helper that leads to it. On failure nothing is done. */
+/* Installs the guard and the recorder, as far as they are wanted, or sets the helper that leads to
+ * that. On failure nothing is done. */
 static struct error *arm(struct session *session, struct target *target, struct ledger *ledger,
                          const struct guard_outlook *outlook)
 {
-    struct error *error = check_permissions(&session->view, outlook->timing != GUARD_NOW);
+    struct error *error =
+        unarmed_check_permissions(&session->view, ledger, outlook->timing != GUARD_NOW);
     if (error)
         return error;
     if (outlook->timing == GUARD_AWAITS_LIBRARY) {
@@ -65,9 +72,15 @@ static struct error *arm(struct session *session, struct target *target, struct 
         return NULL;
     }
     AUTO_FREE struct guard_writes writes = {0};
-    error = guard_install(target, &outlook->allocator, ledger->watches, &writes);
+    if (session->view.records)
+        error = recorder_start(target, &outlook->allocator, &writes);
+    if (!error && ledger_count(ledger))
+        error = guard_install(target, &outlook->allocator, ledger->watches, &writes);
     if (error)
         return error;
+    /* A new loader hangs on the guard, which then stays until the next stop. */
+    if (!ledger_count(ledger) && !writes.loader.code)
+        guard_remove(target, &writes);
     write_words(session, &writes);
     ledger->run.arming = ARMING_DONE;
     return NULL;
@@ -191,20 +204,52 @@ struct error *breakpoints_add(struct call *call, struct watch watch, const char 
     return NULL;
 }
 
-/* Tells the user once for each run, and keeps the job stopped so that they see it. */
-static struct error *refuse(struct ledger *ledger, struct error *cause)
+/* Or stops, once nothing is wanted. */
+static void keep_watching(struct session *session, const struct ledger *ledger)
 {
-    struct error *error = NULL;
-    if (ledger->run.arming != ARMING_REFUSED) {
-        error = error_new(cause->kind,
-                          "%s\nThe gpumem breakpoints are not armed; `continue` goes on without "
-                          "them.",
-                          cause->message);
-        ledger->stay = true;
+    if (is_wanted(&session->view, ledger)) {
+        catchpoints_hook(session);
+    } else {
+        catchpoints_drop_helper(session, HELPER_LOAD);
+        catchpoints_drop_helper(session, HELPER_START);
+        session_do(session, "set $_gpumem_watching = 0");
     }
-    ledger->run.arming = ARMING_REFUSED;
-    error_free(cause);
+}
+
+static struct error *switch_recorder(struct call *call, struct ledger *ledger, bool on,
+                                     enum recorder_status *before)
+{
+    struct session *session = session_of(call);
+    CLEANUP(target_close) struct target *target = NULL;
+    struct error *error = call_open_target(call, &target);
+    if (error)
+        return error;
+    *before = recorder_status(target);
+    if (on)
+        return add_to_live_job(call, ledger, ANY_DEVICE, NULL);
+    AUTO_FREE struct guard_writes writes = {0};
+    recorder_stop(target, &writes);
+    error = writes.words.count ? unarmed_check_permissions(&session->view, ledger, false) : NULL;
+    if (!error)
+        write_words(session, &writes);
     return error;
+}
+
+struct error *breakpoints_record(struct call *call, bool on, enum recorder_status *before)
+{
+    struct session *session = session_of(call);
+    struct ledger ledger;
+    ledger_load(&session->view, &ledger);
+    catchpoints_reconcile(&session->view, &ledger);
+    session->view.records = on;
+    struct error *error =
+        is_live(&session->view) ? switch_recorder(call, &ledger, on, before) : NULL;
+    error = error ? error : ledger_save(&ledger);
+    if (error)
+        return error;
+    wish_recording(session, on);
+    keep_watching(session, &ledger);
+    return NULL;
 }
 
 static struct error *update_job(struct session *session, struct ledger *ledger)
@@ -213,11 +258,17 @@ static struct error *update_job(struct session *session, struct ledger *ledger)
     CLEANUP(target_close) struct target *target = NULL;
     struct error *error = debuggee_open(&session->view, &target);
     if (error)
-        return refuse(ledger, error);
+        return unarmed_refuse(ledger, error);
     /* Before the watches are reconciled: a temporary catchpoint is gone once it has stopped. */
     report_stop(session, target, ledger);
     catchpoints_reconcile(&session->view, ledger);
-    if (!ledger_count(ledger)) {
+    if (session->view.records && recorder_status(target) == RECORDER_FAILED) {
+        error = breakpoints_unloaded_recorder();
+        call_print_error(session->out, error);
+        error_free(error);
+        wish_recording(session, false);
+    }
+    if (!is_wanted(&session->view, ledger)) {
         AUTO_FREE struct guard_writes writes = {0};
         guard_remove(target, &writes);
         write_words(session, &writes);
@@ -229,46 +280,8 @@ static struct error *update_job(struct session *session, struct ledger *ledger)
     if (!error)
         error = arm(session, target, ledger, &outlook);
     if (error)
-        return refuse(ledger, error);
+        return unarmed_refuse(ledger, error);
     check_devices(session, ledger, outlook.allocator.device_count);
-    return NULL;
-}
-
-/* Only a helper that was in place shows that what it waits for never happened. */
-static struct error *explain_unarmed(const struct view *view, enum helper awaited)
-{
-    struct error *error = check_permissions(view, true);
-    if (error)
-        return error;
-    const struct view_breakpoint *helper = catchpoints_helper(view, awaited);
-    if (!helper || !helper->enabled)
-        return error_new(ERROR_TARGET,
-                         "the gpumem breakpoints were never armed, because the helper that waits "
-                         "for %s was deleted or disabled.\nUse `run` again, and keep the "
-                         "breakpoints whose commands say _gpumem-arm.",
-                         awaited == HELPER_LOAD ? "PyTorch to load" : "CUDA to start");
-    return error_new(ERROR_TARGET,
-                     "the program ended without %s, so the gpumem breakpoints were never "
-                     "armed.\nIf a child process does the work, attach to that one, or use "
-                     "`set follow-fork-mode child`.",
-                     awaited == HELPER_LOAD ? "loading a CUDA build of PyTorch" : "starting CUDA");
-}
-
-static struct error *explain_exit(struct session *session, const struct ledger *ledger)
-{
-    /* `run` clears the hits, so one here shows that the user declined to start again. */
-    const struct view_breakpoint *helper = catchpoints_helper(&session->view, HELPER_LOAD);
-    bool never_loaded = ledger->run.arming == ARMING_AWAITS_LIBRARY && !(helper && helper->hits);
-    if (never_loaded || ledger->run.arming == ARMING_AWAITS_START)
-        return explain_unarmed(&session->view, never_loaded ? HELPER_LOAD : HELPER_START);
-    for (int i = 0; i < GUARD_WATCHES; i++) {
-        const struct view_breakpoint *listed = view_breakpoint(&session->view, ledger->numbers[i]);
-        if (ledger->run.arming == ARMING_DONE && !ledger->run.devices && listed && !listed->hits &&
-            ledger->watches[i].tag && ledger->watches[i].device > 0)
-            fprintf(session->out,
-                    "gpumem: catchpoint %d never stopped; does the job have cuda:%d?\n",
-                    listed->number, ledger->watches[i].device);
-    }
     return NULL;
 }
 
@@ -281,11 +294,11 @@ static struct error *handle(struct session *session, struct ledger *ledger, cons
         return update_job(session, ledger);
 
     catchpoints_reconcile(view, ledger);
-    if (!ledger_count(ledger))
+    if (!is_wanted(view, ledger))
         return NULL;
     catchpoints_mend(session, ledger, false);
     bool exited = stopped && view->target == VIEW_NOTHING;
-    struct error *error = exited ? explain_exit(session, ledger) : NULL;
+    struct error *error = exited ? unarmed_explain_exit(session, ledger) : NULL;
     if (starts) {
         catchpoints_need_helper(session, HELPER_LOAD, 0);
         ledger->foreign_loads = 0;
@@ -320,13 +333,7 @@ struct error *breakpoints_handle_event(struct session *session, const char *even
     ledger_load(&session->view, &ledger);
     note_foreign_loads(&session->view, &ledger);
     struct error *error = handle(session, &ledger, event);
-    if (ledger_count(&ledger)) {
-        catchpoints_hook(session);
-    } else {
-        catchpoints_drop_helper(session, HELPER_LOAD);
-        catchpoints_drop_helper(session, HELPER_START);
-        session_do(session, "set $_gpumem_watching = 0");
-    }
+    keep_watching(session, &ledger);
     if (strcmp(event, "arm") == 0) {
         session_do(session, "set $_gpumem_resume = %d", !ledger.stay);
         ledger.stay = false;

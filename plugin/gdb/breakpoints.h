@@ -1,15 +1,21 @@
-/* Keeping the guard in the job in step with the breakpoints in gdb. */
+/* Keeping the guard and the recorder in the job in step with what the user asked of gdb. */
 #ifndef GPUMEM_GDB_BREAKPOINTS_H
 #define GPUMEM_GDB_BREAKPOINTS_H
 
 #include "gdb/session.h"
-#include "guard/guard.h"
+#include "guard/recorder.h"
 
 /* Sets a breakpoint for the watch, on the call's --device and with its --once. The guard goes in
  * now or as soon as it can; where it never could, nothing is set. Then prints "Will stop " and
  * `when`. `level` may be NULL, or gets the most that a watched device has allocated now. */
 struct error *breakpoints_add(struct call *call, struct watch watch, const char *when,
                               uint64_t *level);
+
+/* Switches the recording on, now or as soon as it can and in each later run, or off. In a live job
+ * it sets `*before`. */
+struct error *breakpoints_record(struct call *call, bool on, enum recorder_status *before);
+/* What to say for RECORDER_FAILED. */
+struct error *breakpoints_unloaded_recorder(void);
 
 /* To be asked first at a stop event: whether gdb must get no reply at all. */
 bool breakpoints_skip_stop(const struct view *view);

@@ -50,7 +50,8 @@ static void put_in_values(struct view *view, char **words)
 static const char *what_is_missing(const struct view *view, char **words)
 {
     const struct command *command = words[0] ? command_named(words[0]) : NULL;
-    if (command && command->place == IN_DEBUGGER && !view->lists_breakpoints)
+    if (command && (command->place == IN_DEBUGGER || command == &record_command) &&
+        !view->lists_breakpoints)
         return "set $_gpumem_watching = 1\n_gpumem-ask _gpumem-describe";
     if (!view->variables && names_a_variable(words))
         return "set $_gpumem_variables = 1\n_gpumem-ask _gpumem-describe";

@@ -130,6 +130,7 @@ void view_parse(const char *text, struct view *view)
     view->variables = variables;
     view->lists_breakpoints = number_at(after(heading, "@watching "));
     view->newest = number_at(after(heading, "@newest "));
+    view->records = number_at(after(heading, "@records "));
     view->read_only = number_at(after(heading, "@read-only "));
     view->no_traps = number_at(after(heading, "@no-traps "));
     const char *commands = cut(&rest, "\n@breakpoints\n");

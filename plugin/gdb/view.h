@@ -28,6 +28,7 @@ struct view {
     const char *variables;    /* `show convenience`; NULL until asked for */
     bool read_only, no_traps; /* may-write-memory and may-insert-breakpoints are off */
 
+    bool records;           /* the user has asked for a recording */
     bool lists_breakpoints; /* the next two are given only while $_gpumem_watching is set */
     VEC(struct view_breakpoint) breakpoints;
     const char *user_commands; /* as `show user` prints them */

@@ -4,23 +4,6 @@
 
 #include <string.h>
 
-static void put(struct guard_writes *writes, addr_t address, uint64_t word)
-{
-    vec_push(&writes->words, (struct guard_write){address, word});
-}
-
-/* Each write is a round trip to a remote target, so words that are right already are left out. */
-static void put_changes(struct target *target, struct guard_writes *writes, addr_t address,
-                        const void *bytes, size_t size)
-{
-    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
-        uint64_t wanted, found;
-        memcpy(&wanted, (const char *)bytes + at, sizeof wanted);
-        if (!target_read(target, address + at, &found, sizeof found) || found != wanted)
-            put(writes, address + at, wanted);
-    }
-}
-
 static addr_t watch_address(const struct guard_place *place, size_t index)
 {
     return place->header.state + STATE_WATCHES + index * WATCH_BYTES;
@@ -49,7 +32,7 @@ static struct error *put_watch(struct target *target, const struct allocator *al
                                struct guard_writes *writes)
 {
     if (!watch->tag) {
-        put_changes(target, writes, address, &(uint64_t){0}, sizeof(uint64_t));
+        guard_put_changes(target, writes, address, &(uint64_t){0}, sizeof(uint64_t));
         return NULL;
     }
     struct guard_watch found,
@@ -69,10 +52,10 @@ static struct error *put_watch(struct target *target, const struct allocator *al
     if (error)
         return error;
     /* The first word switches the watch on and off. */
-    put(writes, address, 0);
-    put_changes(target, writes, address + sizeof head, (const char *)&wanted + sizeof head,
-                sizeof wanted - sizeof head);
-    put(writes, address, head);
+    guard_put(writes, address, 0);
+    guard_put_changes(target, writes, address + sizeof head, (const char *)&wanted + sizeof head,
+                      sizeof wanted - sizeof head);
+    guard_put(writes, address, head);
     return NULL;
 }
 
@@ -80,7 +63,9 @@ struct error *guard_install(struct target *target, const struct allocator *alloc
                             const struct watch watches[GUARD_WATCHES], struct guard_writes *writes)
 {
     struct guard_place place;
-    struct error *error = guard_place_find(target, &allocator->library, &place);
+    struct error *error = NULL;
+    if (!guard_place_in_use(target, &allocator->library, &place))
+        error = place_find(target, &allocator->library, guard_patch(), &writes->loader, &place);
     for (size_t i = 0; !error && i < GUARD_WATCHES; i++)
         error = put_watch(target, allocator, &watches[i], watch_address(&place, i), !place.written,
                           writes);
@@ -89,19 +74,10 @@ struct error *guard_install(struct target *target, const struct allocator *alloc
 
     addr_t state = place.header.state;
     uint32_t epoch = place.written ? target_u32(target, state + STATE_EPOCH) + 1 : 0;
-    put(writes, state + STATE_EPOCH, epoch ? epoch : 1);
-    if (!place.written) {
-        put(writes, state, GUARD_MAGIC);
-        put_changes(target, writes, place.code + sizeof place.header,
-                    (const char *)guard_code + sizeof place.header,
-                    guard_code_size - sizeof place.header);
-        put_changes(target, writes, place.code, &place.header, sizeof place.header);
-    }
-    for (int hook = 0; hook < GUARD_HOOKS; hook++) {
-        addr_t entry = place.code + guard_entries[hook];
-        for (size_t i = 0; i < place.hooks[hook].count; i++)
-            put_changes(target, writes, place.hooks[hook].slots[i], &entry, sizeof entry);
-    }
+    guard_put(writes, state + STATE_EPOCH, epoch ? epoch : 1);
+    if (!place.written)
+        guard_put(writes, state, GUARD_MAGIC);
+    place_put_code(target, guard_patch(), &place, writes);
     return NULL;
 }
 
@@ -115,7 +91,8 @@ void guard_remove(struct target *target, struct guard_writes *writes)
     for (int hook = 0; hook < GUARD_HOOKS; hook++)
         for (size_t i = 0; i < place.hooks[hook].count; i++)
             if (target_word(target, place.hooks[hook].slots[i]) == place.code + guard_entries[hook])
-                put(writes, place.hooks[hook].slots[i], place.header.originals[hook]);
+                guard_put(writes, place.hooks[hook].slots[i], place.header.originals[hook]);
     for (size_t i = 0; i < GUARD_WATCHES; i++)
-        put_changes(target, writes, watch_address(&place, i), &(uint64_t){0}, sizeof(uint64_t));
+        guard_put_changes(target, writes, watch_address(&place, i), &(uint64_t){0},
+                          sizeof(uint64_t));
 }

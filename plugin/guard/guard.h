@@ -6,7 +6,7 @@
 #define GPUMEM_GUARD_GUARD_H
 
 #include "allocator/allocator.h"
-#include "guard/layout.h"
+#include "guard/writes.h"
 
 enum { ANY_DEVICE = -1 };
 
@@ -17,15 +17,6 @@ struct watch {
     int device;
     uint16_t tag; /* see layout.h; 0 for none */
     bool from_peak;
-};
-
-struct guard_write {
-    addr_t address;
-    uint64_t word;
-};
-
-struct guard_writes {
-    VEC(struct guard_write) words;
 };
 
 enum guard_timing {

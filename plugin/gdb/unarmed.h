@@ -1,0 +1,17 @@
+/* Telling the user why the breakpoints, or the recording, do not work in this run. */
+#ifndef GPUMEM_GDB_UNARMED_H
+#define GPUMEM_GDB_UNARMED_H
+
+#include "gdb/ledger.h"
+#include "gdb/session.h"
+
+/* Fails if gdb may not write to the job, or may not set the trap that a helper is. */
+struct error *unarmed_check_permissions(const struct view *view, const struct ledger *ledger,
+                                        bool needs_helper);
+/* Takes `cause`. Tells the user once for each run, and keeps the job stopped so that they see it.
+ */
+struct error *unarmed_refuse(struct ledger *ledger, struct error *cause);
+/* For a job that has just ended. NULL where there is nothing to explain. */
+struct error *unarmed_explain_exit(struct session *session, const struct ledger *ledger);
+
+#endif
