@@ -18,7 +18,9 @@ def preloading(build, record=True):
 class RecordingForks(Forks):
     def _server(self, nogpu):
         if not self._servers:
-            server = Job(self.build, FORK_SERVER, env=preloading(self.build), nogpu=True, wait=False)
+            server = Job(
+                self.build, FORK_SERVER, env=preloading(self.build), nogpu=True, wait=False
+            )
             self._servers[True] = self._cleanup.enter_context(server)
         return self._servers[True]
 
