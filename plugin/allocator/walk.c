@@ -11,6 +11,13 @@ struct chain {
     addr_t head, address;
 };
 
+/* A Block's fields, copied so that each is read once and in the order of memory. */
+struct header {
+    addr_t at, prev, next, address;
+    uint64_t size, requested : 56;
+    bool mapped : 1, allocated : 1, listed : 1, active : 1;
+};
+
 struct walk {
     struct target *target;
     struct snapshot *snapshot;
@@ -18,7 +25,8 @@ struct walk {
     pool_list pools;
     address_list listed; /* the active blocks, then the free ones of every pool */
     size_t active_count;
-    struct map is_active; /* of every listed block */
+    VEC(struct header) headers; /* of the listed blocks, by `at` */
+ size_t expected;  /* the next of them to be looked for, most likely */
     struct block_layout layout;
     VEC(struct chain) chains;
     struct device found; /* the counters as the walk has them */
@@ -30,7 +38,7 @@ static void walk_free(struct walk *walk)
     free(walk->pools.items);
     free(walk->listed.items);
     free(walk->chains.items);
-    map_free(&walk->is_active);
+    free(walk->headers.items);
 }
 
 static uint64_t field(const struct walk *walk, addr_t block, unsigned offset)
@@ -48,12 +56,63 @@ static const char *list_blocks(struct walk *walk, const struct device_layout *la
     vec_each (pool, &walk->pools)
         if (!stl_tree_elements(walk->target, pool->address, &walk->listed))
             return "a pool of free blocks is inconsistent";
-    for (size_t i = 0; i < walk->listed.count; i++) {
-        walk->listed.items[i] = target_word(walk->target, walk->listed.items[i]);
-        if (!map_put(&walk->is_active, walk->listed.items[i], i < walk->active_count))
+    vec_each (element, &walk->listed)
+        *element = target_word(walk->target, *element);
+    return NULL;
+}
+
+static struct header read_header(const struct walk *walk, addr_t at)
+{
+    const struct block_layout *layout = &walk->layout;
+    uint64_t flags = field(walk, at, layout->allocated);
+    return (struct header){.at = at,
+                           .prev = field(walk, at, layout->prev),
+                           .next = field(walk, at, layout->prev + 8),
+                           .address = field(walk, at, layout->address),
+                           .size = field(walk, at, layout->size),
+                           .requested = field(walk, at, layout->size + 8),
+                           .allocated = flags & 0xff,
+                           .mapped = flags & 0xff00};
+}
+
+static const char *read_headers(struct walk *walk)
+{
+    enum { ACTIVE = 1 };
+    address_list *listed = &walk->listed;
+    for (size_t i = 0; i < listed->count; i++) {
+        if (listed->items[i] % 8)
+            return "a list of blocks has something else in it";
+        listed->items[i] |= i < walk->active_count ? ACTIVE : 0;
+    }
+    sort_numbers(listed->items, listed->count);
+    vec_reserve(&walk->headers, listed->count);
+    for (size_t i = 0; i < listed->count; i++) {
+        struct header header = read_header(walk, listed->items[i] & ~(addr_t)ACTIVE);
+        if (i && header.at == walk->headers.items[i - 1].at)
             return "a block is listed twice";
+        header.listed = true;
+        header.active = listed->items[i] & ACTIVE;
+        vec_push(&walk->headers, header);
     }
     return NULL;
+}
+
+static struct header header_at(struct walk *walk, addr_t at)
+{
+    const struct header *headers = walk->headers.items;
+    size_t count = walk->headers.count, low = walk->expected;
+    if (low >= count || headers[low].at != at) {
+        low = 0;
+        for (size_t high = count; low < high;) {
+            size_t middle = low + (high - low) / 2;
+            if (walk->listed.items[middle] < at)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+    }
+    walk->expected = low + 1;
+    return low < count && headers[low].at == at ? headers[low] : read_header(walk, at);
 }
 
 static int by_address(const void *a, const void *b)
@@ -63,14 +122,11 @@ static int by_address(const void *a, const void *b)
 
 static void find_chains(struct walk *walk)
 {
-    const struct block_layout *layout = &walk->layout;
-    vec_each (block, &walk->listed) {
+    vec_each (block, &walk->headers) {
         /* Unmapped blocks are not listed, and two of them are never neighbours. */
-        addr_t head = *block, prev = field(walk, head, layout->prev);
-        if (prev && !target_u8(walk->target, prev + layout->allocated + 1))
-            head = prev;
-        if (!field(walk, head, layout->prev))
-            vec_push(&walk->chains, (struct chain){head, field(walk, head, layout->address)});
+        struct header head = block->prev ? header_at(walk, block->prev) : *block;
+        if (!head.prev && (!block->prev || !head.mapped))
+            vec_push(&walk->chains, (struct chain){head.at, head.address});
     }
     vec_sort(&walk->chains, by_address);
 }
@@ -95,18 +151,16 @@ static const char *start_segment(struct walk *walk, addr_t block)
     return "a block belongs to no known pool";
 }
 
-static const char *add_block(struct walk *walk, addr_t at)
+static const char *add_block(struct walk *walk, const struct header *header)
 {
-    const struct block_layout *layout = &walk->layout;
     struct snapshot *snapshot = walk->snapshot;
-    uint64_t active;
-    if (!map_get(&walk->is_active, at, &active))
+    if (!header->listed)
         return "a block is neither active nor free";
-    bool allocated = target_u8(walk->target, at + layout->allocated);
+    bool allocated = header->allocated, active = header->active;
     struct block block = {
-        .address = field(walk, at, layout->address),
-        .size = field(walk, at, layout->size),
-        .requested = field(walk, at, layout->size + 8),
+        .address = header->address,
+        .size = header->size,
+        .requested = header->requested,
         .segment = snapshot->segments.count - 1,
         .node = NO_NODE,
         .state = allocated ? BLOCK_ALLOCATED
@@ -131,24 +185,23 @@ static const char *add_block(struct walk *walk, addr_t at)
 /* Each run of mapped blocks is a segment. `*end` is where the chain before this one ended. */
 static const char *follow_chain(struct walk *walk, const struct chain *chain, addr_t *end)
 {
-    const struct block_layout *layout = &walk->layout;
     size_t first_segment = walk->snapshot->segments.count;
     bool in_segment = false, expandable = false;
     if (chain->address < *end)
         return "two segments overlap";
     *end = chain->address;
-    for (addr_t block = chain->head, prev = 0; block;
-         prev = block, block = field(walk, block, layout->prev + 8)) {
-        uint64_t size = field(walk, block, layout->size);
-        bool mapped = target_u8(walk->target, block + layout->allocated + 1);
-        if (field(walk, block, layout->prev) != prev || !size || size > SIZE_LIMIT ||
-            field(walk, block, layout->address) != *end || *end + size < size ||
+    struct header header;
+    for (addr_t block = chain->head, prev = 0; block; prev = block, block = header.next) {
+        header = header_at(walk, block);
+        uint64_t size = header.size;
+        bool mapped = header.mapped;
+        if (header.prev != prev || !size || size > SIZE_LIMIT || header.address != *end || *end + size < size ||
             (prev && !mapped && !in_segment))
             return "neighbouring blocks do not meet";
         *end += size;
         const char *problem = mapped && !in_segment ? start_segment(walk, block) : NULL;
         if (!problem && mapped)
-            problem = add_block(walk, block);
+            problem = add_block(walk, &header);
         if (problem)
             return problem;
         in_segment = mapped;
@@ -198,7 +251,11 @@ static const char *walk_device(struct walk *walk, addr_t address)
     if (!layout_of_blocks(walk->target, &walk->listed, walk->active_count, &walk->layout))
         return "the fields of its blocks cannot be told apart";
 
+    problem = read_headers(walk);
+    if (problem)
+        return problem;
     find_chains(walk);
+    vec_reserve(&walk->snapshot->blocks, walk->headers.count);
     addr_t end = 0;
     for (size_t i = 0; i < walk->chains.count && !problem; i++)
         problem = follow_chain(walk, &walk->chains.items[i], &end);

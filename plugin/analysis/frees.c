@@ -163,7 +163,7 @@ struct freed frees_if_cut(struct frees *frees, const edge_list *edges)
     vec_each (index, &suspects) {
         const struct node *node = paths_node(paths, *index);
         enum fate fate = frees->fates[*index];
-        uint64_t bytes = node->kind == NODE_BLOCK ? paths->places[*index].bytes : 0;
+        uint64_t bytes = node->edge_count ? 0 : paths->places[*index].bytes;
         freed.bytes += fate != ALIVE ? bytes : 0;
         freed.at_once += fate == FREED_AT_ONCE ? bytes : 0;
         freed.at_least |= fate != ALIVE && node->flags & NODE_WEAK_CALLBACK;

@@ -145,16 +145,16 @@ static void build_tree(struct paths *paths)
     AUTO_FREE struct holder *parents = allocate(count, sizeof *parents);
     AUTO_FREE node_list reached = {0};
     paths_search(paths, NULL, parents, &reached);
+    vec_each (block, &paths->snapshot->blocks)
+        if (block->node != NO_NODE)
+            places[block->node] = (struct place){.bytes = block->size, .blocks = 1};
 
     for (size_t i = reached.count; i-- > 0;) {
         uint32_t node = reached.items[i];
         struct place *place = &places[node];
         place->parent = parents[node];
         place->size++;
-        if (paths_node(paths, node)->kind == NODE_BLOCK) {
-            place->bytes = paths->snapshot->blocks.items[paths_node(paths, node)->detail].size;
-            place->blocks = 1;
-        }
+        
         if (node != ROOT_NODE) {
             struct place *parent = &places[place->parent.from];
             place->first = parent->size + 1; /* for now, from the parent's own */

@@ -61,3 +61,29 @@ void sort(void *items, size_t count, size_t size, int (*compare)(const void *, c
     if (count > 1)
         qsort(items, count, size, compare);
 }
+
+/* A radix sort, over just the bits in which the numbers differ. */
+void sort_numbers(uint64_t *numbers, size_t count)
+{
+    enum { BITS = 11, DIGITS = 1 << BITS };
+    uint64_t differing = 0;
+    for (size_t i = 0; i < count; i++)
+        differing |= numbers[i] ^ numbers[0];
+    AUTO_FREE uint64_t *spare = reallocate(NULL, count, sizeof *spare);
+    uint64_t *from = numbers, *to = spare;
+    while (differing) {
+        int shift = __builtin_ctzll(differing);
+        differing &= ~((uint64_t)(DIGITS - 1) << shift);
+        size_t starts[DIGITS + 1] = {0};
+        for (size_t i = 0; i < count; i++)
+            starts[(from[i] >> shift) % DIGITS + 1]++;
+        for (size_t digit = 0; digit < DIGITS; digit++)
+            starts[digit + 1] += starts[digit];
+        for (size_t i = 0; i < count; i++)
+            to[starts[(from[i] >> shift) % DIGITS]++] = from[i];
+        to = from;
+        from = from == numbers ? spare : numbers;
+    }
+    if (from != numbers)
+        memcpy(numbers, from, count * sizeof *numbers);
+}

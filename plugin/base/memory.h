@@ -6,6 +6,7 @@
 #define GPUMEM_BASE_MEMORY_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define CLEANUP(function) __attribute__((cleanup(function)))
@@ -39,6 +40,17 @@ void close_indirect(const int *descriptor);
         into_->items[into_->count++] = item_;                                                      \
     } while (0)
 
+/* Makes room for `more` items, which are not zeroed. */
+#define vec_reserve(vec, more) \
+    do { \
+        __auto_type into_ = (vec); \
+        size_t wanted_ = into_->count + (more); \
+        if (wanted_ > into_->capacity) { \
+            into_->capacity = wanted_ > 2 * into_->capacity ? wanted_ : 2 * into_->capacity; \
+            into_->items = reallocate(into_->items, into_->capacity, sizeof *into_->items); \
+        } \
+    } while (0)
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name being declared */
 #define vec_each(item, vec)                                                                        \
     for (__auto_type item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
@@ -48,6 +60,9 @@ void close_indirect(const int *descriptor);
 
 /* qsort, but an empty array may be NULL. */
 void sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
+
+/* The same for numbers, in time that grows with their count alone. */
+void sort_numbers(uint64_t *numbers, size_t count);
 
 /* -1, 0 or 1, for comparators. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))

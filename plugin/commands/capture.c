@@ -145,6 +145,9 @@ struct error *capture(struct target *target, unsigned parts, struct snapshot *sn
         progress_clear();
         if (last || !(may_pass(error) || may_pass(snapshot->incomplete))) {
             snapshot->paused_microseconds = paused;
+            target_forget(target);
+            if (snapshot->graph.nodes.count && !(parts & CAPTURE_FOLDED))
+                snapshot_unfold(snapshot);
             snapshot_add_fact(snapshot, "read", "%s of %s", size_text(target->bytes_read).text,
                               target->name);
             return error;

@@ -152,7 +152,7 @@ static struct error *run(struct call *call)
     struct error *error = call_count(call, "--top", &view.top);
     error = error ? error : call_size(call, "--min", &view.min);
     error = error ? error : call_count(call, "--depth", &view.depth);
-    return error ? error : capture_and_print(call, CAPTURE_HOLDERS, print, &view);
+    return error ? error : capture_and_print(call, CAPTURE_HOLDERS | CAPTURE_FOLDED, print, &view);
 }
 
 const struct command owners_command = {

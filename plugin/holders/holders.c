@@ -13,6 +13,9 @@ struct walk {
     bool has_python;
     size_t next;           /* the first node that has not been looked at */
     VEC(uint32_t) natives; /* put off, since only a scan can read them */
+    VEC(uint32_t) bulk;    /* put off, since the proof may not need them */
+    uint64_t bulk_items;
+    bool reads_bulk;
 };
 
 static void walk_free(struct walk *walk)
@@ -22,6 +25,22 @@ static void walk_free(struct walk *walk)
     map_free(&walk->reader.root_objects);
     map_free(&walk->reader.patients);
     free(walk->natives.items);
+ free(walk->bulk.items);
+}
+
+static void read_or_put_off(struct walk *walk, uint32_t index)
+{
+    struct web_node *node = &walk->reader.web.nodes.items[index];
+    uint64_t items = node->kind == NODE_CONTAINER && node->references != NOT_COUNTED
+                         ? bulk_items(&walk->reader, node->address)
+                         : 0;
+    node->is_bulk = items;
+    if (!items || walk->reads_bulk) {
+        read_object(&walk->reader, index);
+        return;
+    }
+    vec_push(&walk->bulk, index);
+    walk->bulk_items += items;
 }
 
 static void read_new_nodes(struct walk *walk)
@@ -31,7 +50,7 @@ static void read_new_nodes(struct walk *walk)
         uint32_t node = walk->next;
         switch (reader->web.nodes.items[node].reading) {
         case READ_PYTHON:
-            read_object(reader, node);
+            read_or_put_off(walk, node);
             break;
         case READ_FRAME:
             read_frame(reader, node);
@@ -73,6 +92,21 @@ static void from_workspaces(struct walk *walk)
     link_workspaces(&walk->reader);
 }
 
+static void from_bulk(struct walk *walk)
+{
+    walk->reads_bulk = true;
+    vec_each (node, &walk->bulk)
+        read_object(&walk->reader, *node);
+    walk->bulk.count = 0;
+}
+
+static void from_small_bulk(struct walk *walk)
+{
+    enum { OBJECTS_IN_MODULES = 200000 }; /* roughly, after `import torch` */
+    if (walk->bulk.count && walk->bulk_items < OBJECTS_IN_MODULES)
+        from_bulk(walk);
+}
+
 static void from_modules(struct walk *walk)
 {
     link_autocast_cache(&walk->reader);
@@ -106,7 +140,9 @@ struct error *holders_read(struct python *python, const struct holders_options *
     } stages[] = {
         {from_main, "__main__ and the threads"},
         {from_workspaces, "__main__, the threads and the workspaces"},
+        {from_small_bulk, "__main__, the threads and the workspaces"},
         {from_modules, "every module and thread"},
+        {from_bulk, "every module and thread"},
         {from_everything, "all that the collector tracks"},
         {from_heap, "all that the collector tracks, and the C++ heap"},
     };
@@ -116,7 +152,8 @@ struct error *holders_read(struct python *python, const struct holders_options *
         .has_python = !snapshot->no_names,
     };
     struct reader *reader = &walk.reader;
-    web_init(&reader->web);
+    reader->plain.disabled = options->full_walk;
+ web_init(&reader->web);
     torch_open(reader);
     add_blocks(reader);
     link_being_allocated(reader, options->being_allocated, options->allocating_thread);
@@ -124,12 +161,15 @@ struct error *holders_read(struct python *python, const struct holders_options *
     /* The heap is searched only in place of Python: it names nobody, and takes long. */
     size_t last = LENGTH(stages) - (walk.has_python ? 2 : 1), stage = 0;
     for (;; stage++) {
+        size_t before = reader->web.links.count + reader->web.roots.count;
         stages[stage].widen(&walk);
         read_new_nodes(&walk);
-        if (stage == last || (!options->full_walk && web_is_proved(&reader->web)))
+        bool grew = !stage || reader->web.links.count + reader->web.roots.count > before;
+        if (stage == last || (!options->full_walk && grew && web_is_proved(&reader->web)))
             break;
     }
     if (reader->web.overflowed) {
+        graph_free(&snapshot->graph);
         vec_each (block, &snapshot->blocks)
             block->node = NO_NODE;
         return error_new(ERROR_TARGET,

@@ -10,7 +10,7 @@
 #include "holders/python/python.h"
 
 struct holders_options {
-    bool full_walk;         /* do not stop early: the answer is the same, which tests check */
+    bool full_walk;         /* take no short cut: the answer is the same, which tests check */
     addr_t being_allocated; /* the block that a stopped thread is about to be given, or 0 */
     int allocating_thread;
 };

@@ -14,6 +14,7 @@ struct publisher {
     uint32_t *python_half; /* of each web node, or 0 */
     struct map kept;       /* from a name's or a str's address to its place in `names` */
     VEC(const char *) names;
+ const char *last_name, *last_kept;
     struct text text;
 };
 
@@ -45,8 +46,12 @@ static const char *keep(struct publisher *publisher, uint64_t key, const char *n
 static const char *keep_name(struct publisher *publisher, const char *name)
 {
     uint64_t key = (uintptr_t)name | (uint64_t)1 << 63;
-    const char *kept = name ? recall(publisher, key) : NULL;
-    return kept || !name ? kept : keep(publisher, key, name);
+    if (name && name != publisher->last_name) {
+        const char *kept = recall(publisher, key);
+        publisher->last_name = name;
+        publisher->last_kept = kept ? kept : keep(publisher, key, name);
+    }
+    return name ? publisher->last_kept : NULL;
 }
 
 static const char *keep_string(struct publisher *publisher, addr_t string)
@@ -129,6 +134,10 @@ static void add_node(struct publisher *publisher, uint32_t index)
     const struct web_node *nodes = publisher->reader->web.nodes.items, *from = &nodes[index];
     struct node node = {from->address, from->type, graph->edges.count, .flags = from->flags,
                         .kind = from->kind};
+    if (from->is_plain_tensor) {
+        node.kind = NODE_TENSOR;
+        node.detail = from->tensor;
+    }
     uint32_t half = publisher->python_half[index];
     if (half) {
         node.flags |= nodes[half].flags;
@@ -180,10 +189,15 @@ void publish_graph(struct reader *reader)
             add_node(&publisher, node);
     }
     /* Blocks come first and all of them matter, so they keep their numbers. */
-    vec_each (block, &snapshot->blocks)
-        if (block->node != NO_NODE)
-            snapshot->graph.nodes.items[block->node].detail = block - snapshot->blocks.items;
-    read_shapes(reader, &snapshot->graph);
+    uint32_t last_block = ROOT_NODE;
+    vec_each (block, &snapshot->blocks) {
+        if (block->node == NO_NODE)
+            continue;
+        last_block = block->node;
+        if (snapshot->graph.nodes.items[last_block].kind == NODE_BLOCK)
+            snapshot->graph.nodes.items[last_block].detail = block - snapshot->blocks.items;
+    }
+    read_shapes(reader, &snapshot->graph, last_block + 1);
     for (uint32_t node = 0; node < count; node++)
         if (publisher.python_half[node])
             snapshot->graph.nodes.items[publisher.place[node]].address =

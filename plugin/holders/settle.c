@@ -114,6 +114,8 @@ void web_settle(struct web *web)
      * can only make gpumem promise less. */
     static const enum proof rounds[] = {PROOF_COUNTED, PROOF_SCANNED, PROOF_OPERAND, PROOF_HINT};
     for (size_t i = 0; i < LENGTH(rounds); i++) {
+        if (!web->proofs[rounds[i]])
+            continue;
         AUTO_FREE uint32_t *candidates = count_links(web, rounds[i]);
         vec_each (link, &web->links)
             judge(link, rounds[i], unexplained, candidates);
@@ -134,13 +136,14 @@ bool *web_reaches_blocks(struct web *web)
     CLEANUP(holders_free) struct holders holders = invert(web, PROOF_HINT);
     bool *reaches = ancestors_of_blocks(web, &holders);
 
-    /* What several hold, as its instances hold a class, is taken to outlive any one of them. */
+    /* What several hold, as its instances hold a class, is taken to outlive any one of them.
+     * What is in bulk is left out, since a lazy walk has not seen it. */
     AUTO_FREE bool *calls_back = allocate(web->nodes.count, sizeof *calls_back);
     AUTO_FREE bool *barrier = allocate(web->nodes.count, sizeof *barrier);
     for (size_t node = 0; node < web->nodes.count; node++) {
         calls_back[node] = web->nodes.items[node].flags & NODE_WEAK_CALLBACK;
         barrier[node] =
-            reaches[node] || (!calls_back[node] && web->nodes.items[node].references > 1);
+            reaches[node] || web->nodes.items[node].is_bulk || (!calls_back[node] && web->nodes.items[node].references > 1);
     }
     spread(web, &holders, calls_back, barrier);
     for (size_t node = 0; node < web->nodes.count; node++)

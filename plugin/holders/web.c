@@ -2,9 +2,12 @@
 
 #include <stdlib.h>
 
+enum { BLOCK_ALIGNMENT = 256 };
+
 void web_init(struct web *web)
 {
-    *web = (struct web){0};
+    /* Objects with a header are 32 bytes or more, and blocks 512. */
+*web = (struct web){.objects.grain = 5, .blocks.grain = 9};
     vec_push(&web->nodes, (struct web_node){.type = "", .references = NOT_COUNTED});
 }
 
@@ -13,14 +16,14 @@ void web_free(struct web *web)
     free(web->nodes.items);
     free(web->links.items);
     free(web->roots.items);
-    map_free(&web->by_address);
+    address_index_free(&web->objects);
+address_index_free(&web->blocks);
 }
 
 uint32_t web_find(const struct web *web, addr_t address)
 {
-    uint64_t node = ROOT_NODE;
-    map_get(&web->by_address, address, &node);
-    return node;
+    uint32_t node = address % BLOCK_ALIGNMENT ? ROOT_NODE : address_index_get(&web->blocks, address);
+    return node ? node : address_index_get(&web->objects, address);
 }
 
 uint32_t web_add(struct web *web, struct web_node node)
@@ -28,9 +31,16 @@ uint32_t web_add(struct web *web, struct web_node node)
     web->overflowed |= web->nodes.count >= MAX_WEB_NODES;
     if (web->overflowed)
         return ROOT_NODE;
-    map_put(&web->by_address, node.address, web->nodes.count);
+    bool is_block = node.kind == NODE_BLOCK && node.address % BLOCK_ALIGNMENT == 0;
+    address_index_put(is_block ? &web->blocks : &web->objects, node.address, web->nodes.count);
     vec_push(&web->nodes, node);
     return web->nodes.count - 1;
+}
+
+void web_replace(struct web *web, uint32_t old, struct web_node node)
+{
+    address_index_put(&web->objects, node.address, old);
+    web->nodes.items[old] = node;
 }
 
 void web_begin(struct web *web, uint32_t node, bool opaque)
@@ -54,6 +64,7 @@ void web_link(struct web *web, uint32_t to, struct link link)
     if (to == ROOT_NODE || web->overflowed)
         return;
     link.to = to;
+ web->proofs[link.proof]++;
     link.flags |= web->opaque && !link.collector_follows ? EDGE_OPAQUE : 0;
     if (web->current == ROOT_NODE)
         vec_push(&web->roots, link);

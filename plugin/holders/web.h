@@ -5,7 +5,7 @@
 #ifndef GPUMEM_HOLDERS_WEB_H
 #define GPUMEM_HOLDERS_WEB_H
 
-#include "base/map.h"
+#include "base/address_index.h"
 #include "snapshot/graph.h"
 
 enum { MAX_WEB_NODES = 200000000, MAX_WEB_LINKS = 1000000000 };
@@ -41,19 +41,27 @@ struct link {
 struct web_node {
     addr_t address;
     const char *type;
-    uint32_t first_link, link_count;
+    union {
+        uint32_t first_link;
+        uint32_t tensor; /* of a plain tensor, which has no links: its place in the graph's */
+    };
+    uint32_t link_count;
     uint32_t references;
     uint32_t twin;   /* the node that this one is the Python half of, or 0 */
     uint16_t flags;  /* enum node_flag */
     uint8_t kind;    /* enum node_kind */
-    uint8_t reading; /* enum reading */
+    uint8_t reading : 4; /* enum reading */
+    bool is_claimed : 1; /* a block that something points to as its own */
+    bool is_plain_tensor : 1; /* a block that stands for its tensor, whose address and count it has */
+    bool is_bulk : 1; /* a large container with no tensors to be seen in it */
 };
 
 struct web {
     VEC(struct web_node) nodes;
     VEC(struct link) links; /* those of one node are together */
     VEC(struct link) roots; /* those of ROOT_NODE, which grow as the walk widens */
-    struct map by_address;
+    struct address_index objects, blocks;
+ size_t proofs[PROOF_REJECTED]; /* how many links there are of each */
     uint32_t current; /* the node that links are being added to */
     bool opaque;      /* Python's collector cannot follow its links */
     bool overflowed;
@@ -66,6 +74,9 @@ void web_free(struct web *web);
 uint32_t web_find(const struct web *web, addr_t address);
 /* For an address that has no node yet. ROOT_NODE past the limit. */
 uint32_t web_add(struct web *web, struct web_node node);
+
+/* Puts `node` in the place of another, which its old address still finds. */
+void web_replace(struct web *web, uint32_t old, struct web_node node);
 
 /* Links are added to `node` from here until web_end, and at other times to ROOT_NODE. */
 void web_begin(struct web *web, uint32_t node, bool opaque);

@@ -131,6 +131,11 @@ struct snapshot {
 
 void snapshot_free(struct snapshot *snapshot);
 
+/* As it is read, the graph has a single NODE_TENSOR, without edges, for a tensor that has its storage
+ * and block to itself, and that is the block's `node`. Only paths, frees and owners can take it so.
+ * This gives each its storage and block. */
+void snapshot_unfold(struct snapshot *snapshot);
+
 void snapshot_add_fact(struct snapshot *snapshot, const char *topic, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 /* A copy of text from the target that is safe to print. */

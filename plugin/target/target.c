@@ -1,30 +1,10 @@
 #include "target/target.h"
 
 #include "base/text.h"
+#include "target/pages.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* Neighbours in a heap are usually wanted together, and a read costs about as much as copying
- * three pages, so the cache is filled a chunk at a time. */
-enum { CHUNK_PAGES = 4, CHUNK = CHUNK_PAGES * TARGET_PAGE, RECENT = 4096, MAX_SLAB = 16 << 20 };
-
-struct chunk {
-    uint8_t *bytes;
-    unsigned present; /* a bit for each page */
-};
-
-struct page_cache {
-    struct recent_page {
-        addr_t number;
-        const uint8_t *bytes;
-    } recent[RECENT];
-    struct map index; /* a chunk's start, plus one, to its place in `chunks` */
-    VEC(struct chunk) chunks;
-    VEC(uint8_t *) slabs;
-    uint8_t *room;
-    size_t room_left;
-};
 
 struct target *target_new(const struct source *source, void *state)
 {
@@ -38,13 +18,7 @@ struct target *target_new(const struct source *source, void *state)
 
 void target_forget(struct target *target)
 {
-    struct page_cache *cache = target->cache;
-    map_free(&cache->index);
-    free(cache->chunks.items);
-    vec_each (slab, &cache->slabs)
-        free(*slab);
-    free((void *)cache->slabs.items);
-    memset(cache, 0, sizeof *cache);
+    pages_clear(target->cache);
 }
 
 void target_close(struct target **target)
@@ -137,58 +111,13 @@ const struct mapping *target_mapping(const struct target *target, addr_t address
     return NULL;
 }
 
-static struct chunk read_chunk(struct target *target, addr_t start)
-{
-    struct page_cache *cache = target->cache;
-    if (!cache->room_left) {
-        size_t so_far = CHUNK * (cache->chunks.count + 64);
-        cache->room_left = so_far < MAX_SLAB ? so_far : MAX_SLAB;
-        cache->room = reallocate(NULL, cache->room_left, 1);
-        vec_push(&cache->slabs, cache->room);
-    }
-    struct chunk chunk = {.bytes = cache->room};
-    cache->room += CHUNK;
-    cache->room_left -= CHUNK;
-    for (size_t at = 0; at < CHUNK;) {
-        const struct mapping *mapping = target_mapping(target, start + at);
-        size_t got = 0;
-        if (mapping && mapping->readable) {
-            size_t end = mapping->end - start < CHUNK ? mapping->end - start : CHUNK;
-            got = target->source->read(target, start + at, chunk.bytes + at, end - at);
-            target->bytes_read += got;
-        }
-        if (got < TARGET_PAGE)
-            at += TARGET_PAGE;
-        for (; got >= TARGET_PAGE; got -= TARGET_PAGE, at += TARGET_PAGE)
-            chunk.present |= 1U << at / TARGET_PAGE;
-    }
-    return chunk;
-}
-
-static const uint8_t *load_page(struct target *target, addr_t address)
-{
-    struct page_cache *cache = target->cache;
-    addr_t start = address - address % CHUNK;
-    uint64_t place;
-    if (!map_get(&cache->index, start + 1, &place)) {
-        const struct mapping *mapping = target_mapping(target, address);
-        if (!mapping || !mapping->readable)
-            return NULL;
-        map_put(&cache->index, start + 1, place = cache->chunks.count);
-        vec_push(&cache->chunks, read_chunk(target, start));
-    }
-    const struct chunk *chunk = &cache->chunks.items[place];
-    size_t page = address % CHUNK / TARGET_PAGE;
-    return chunk->present >> page & 1 ? chunk->bytes + page * TARGET_PAGE : NULL;
-}
-
-/* Our copy of `address`, good to the end of its page; NULL if there is none. */
+/* Our copy of `address`, good to the end of its page and until the next call; NULL if there is none. */
 static inline const uint8_t *locate(struct target *target, addr_t address)
 {
     addr_t number = address / TARGET_PAGE;
-    struct recent_page *recent = &target->cache->recent[number % RECENT];
+    struct recent_page *recent = &target->cache->recent[number % RECENT_PAGES];
     if (recent->number != number)
-        *recent = (struct recent_page){number, load_page(target, address)};
+        *recent = (struct recent_page){number, pages_load(target, number)};
     return recent->bytes ? recent->bytes + address % TARGET_PAGE : NULL;
 }
 
@@ -237,6 +166,8 @@ uint64_t target_word(struct target *target, addr_t address)
 uint32_t target_u32(struct target *target, addr_t address)
 {
     uint32_t value;
+    if (address % sizeof value == 0)
+        return target_word(target, address & ~7UL) >> address % 8 * 8;
     return target_read(target, address, &value, sizeof value) ? value : 0;
 }
 

@@ -3,6 +3,8 @@
 #include "holders/python/objects.h"
 #include "holders/python/value.h"
 
+enum { LIST_ITEMS = 24 };
+
 /* `count` pointers from `items` on, numbered from `first`. */
 static void link_items(struct reader *reader, addr_t items, uint64_t count, uint64_t first)
 {
@@ -129,9 +131,33 @@ static void link_array(struct reader *reader, addr_t array)
         link_object(reader, item, (struct link){.step = STEP_MEMBER});
 }
 
+uint64_t bulk_items(struct reader *reader, addr_t object)
+{
+    enum { MIN_BULK = 4096, SAMPLES = 8, SET_USED = 24 };
+    struct python *python = reader->python;
+    enum family family = python_type_of(python, object)->family;
+    uint64_t count =
+        target_word(reader->target, object + (family == FAMILY_SET ? SET_USED : OBJECT_SIZE));
+    if (count < MIN_BULK || count > MAX_PYTHON_ITEMS)
+        return 0;
+    struct entries entries = dict_entries(python, object);
+    for (uint64_t i = 0; i < SAMPLES; i++) {
+        uint64_t index = i * (count / SAMPLES);
+        addr_t item = python_tuple_item(python, object, index);
+        if (family == FAMILY_LIST)
+            item = target_word(reader->target,
+                               target_word(reader->target, object + LIST_ITEMS) + 8 * index);
+        else if (entries_next(&entries))
+            item = entries.value;
+        if (python_is(python, item, FAMILY_TENSOR))
+            return 0;
+    }
+    return count;
+}
+
 void link_container(struct reader *reader, addr_t object, const struct python_type *type)
 {
-    enum { LIST_ITEMS = 24, LRU_AFTER_LIST_HEAD = 56 };
+    enum { LRU_AFTER_LIST_HEAD = 56 };
     struct python *python = reader->python;
     switch (type->family) {
     case FAMILY_DICT:

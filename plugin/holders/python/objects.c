@@ -36,7 +36,9 @@ uint32_t object_node(struct reader *reader, addr_t object)
     if (type->family == FAMILY_FRAME && python->layout.frame.is_object)
         return frame_node(reader, object);
     uint32_t node = web_find(&reader->web, object);
-    if (node || (type->family == FAMILY_TYPE && !python_type_is_on_heap(python, object)))
+    if (!node && type->family == FAMILY_TENSOR)
+ node = plain_tensor_node(reader, object, type);
+ if (node || (type->family == FAMILY_TYPE && !python_type_is_on_heap(python, object)))
         return node;
     unsigned traits = python_traits(python, type);
     return web_add(&reader->web,

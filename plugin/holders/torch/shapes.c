@@ -3,6 +3,8 @@
 
 #include "base/size.h"
 
+#include <string.h>
+
 /* In the order of c10::ScalarType, which only ever grows at its end. */
 static const struct {
     const char *name;
@@ -66,33 +68,37 @@ enum { MAX_DIMENSIONS = 64, FIRST_CANDIDATE = 32, LAST_CANDIDATE = 96, SAMPLES =
 struct shape {
     int64_t sizes[MAX_DIMENSIONS];
     uint64_t dimensions, elements;
+ unsigned dtype;
 };
 
 /* True only if the sizes multiply to the number of elements, and the device is a CUDA one. */
 static bool read_shape(struct target *target, addr_t at, struct shape *shape)
 {
     enum { CUDA = 1 };
-    shape->dimensions = target_word(target, at);
-    addr_t sizes =
-        shape->dimensions > INLINE_DIMENSIONS ? target_word(target, at + SIZES) : at + SIZES;
-    if (shape->dimensions > MAX_DIMENSIONS ||
-        !target_read(target, sizes, shape->sizes, 8 * shape->dimensions))
+    uint64_t words[DTYPE / 8 + 1];
+    if (!target_read(target, at, words, sizeof words) || words[0] > MAX_DIMENSIONS)
+        return false;
+    shape->dimensions = words[0];
+    shape->dtype = words[DTYPE / 8] & 0xffff;
+    if (shape->dimensions <= INLINE_DIMENSIONS)
+        memcpy(shape->sizes, &words[SIZES / 8], 8UL * INLINE_DIMENSIONS);
+    else if (!target_read(target, words[SIZES / 8], shape->sizes, 8 * shape->dimensions))
         return false;
     shape->elements = 1;
     for (uint64_t i = 0; i < shape->dimensions; i++)
         if (shape->sizes[i] < 0 ||
             __builtin_mul_overflow(shape->elements, shape->sizes[i], &shape->elements))
             return false;
-    return shape->elements == target_word(target, at + ELEMENTS) &&
-           target_u8(target, at + DEVICE) == CUDA;
+    return shape->elements == words[ELEMENTS / 8] && (uint8_t)(words[DEVICE / 8] >> DEVICE % 8 * 8) == CUDA;
 }
 
-static unsigned find_sizes(struct reader *reader, const struct graph *graph)
+static unsigned find_sizes(struct reader *reader, const struct graph *graph, uint32_t first)
 {
     unsigned best = 0, best_votes = 0;
     for (unsigned offset = FIRST_CANDIDATE; offset <= LAST_CANDIDATE; offset += 8) {
         unsigned votes = 0;
-        vec_each (node, &graph->nodes) {
+        for (size_t i = first; i < graph->nodes.count; i++) {
+            const struct node *node = &graph->nodes.items[i];
             struct shape shape;
             if (node->kind == NODE_TENSOR)
                 votes += read_shape(reader->target, intrusive_body(reader, node->address) + offset,
@@ -108,28 +114,65 @@ static unsigned find_sizes(struct reader *reader, const struct graph *graph)
     return best;
 }
 
-void read_shapes(struct reader *reader, struct graph *graph)
+/* Like tensors come in runs, and share one entry. `shape` is NULL where it is not known. */
+static uint32_t add_tensor(struct snapshot *snapshot, const struct shape *shape)
 {
-    unsigned offset = find_sizes(reader, graph);
-    vec_each (node, &graph->nodes) {
+    struct graph *graph = &snapshot->graph;
+    struct tensor tensor = {0};
+    if (shape && shape->dtype < LENGTH(dtypes)) {
+        tensor.dtype = dtypes[shape->dtype].name;
+        tensor.bytes = shape->elements < SIZE_LIMIT ? shape->elements * dtypes[shape->dtype].bytes
+                                                    : SIZE_LIMIT;
+    }
+    if (shape) {
+        size_t size = 8 * shape->dimensions, count = graph->tensors.count;
+        const struct tensor *last = count ? &graph->tensors.items[count - 1] : &tensor;
+        if (last->shape && last->dtype == tensor.dtype && last->dimensions == shape->dimensions &&
+            memcmp(last->shape, shape->sizes, size) == 0)
+            return count - 1;
+        tensor.shape = memcpy(arena_allocate(&snapshot->arena, size), shape->sizes, size);
+        tensor.dimensions = shape->dimensions;
+    }
+    vec_push(&graph->tensors, tensor);
+    return graph->tensors.count - 1;
+}
+
+void read_shapes(struct reader *reader, struct graph *graph, uint32_t first)
+{
+    unsigned offset = reader->sizes_offset ? reader->sizes_offset : find_sizes(reader, graph, first);
+    for (size_t i = first; i < graph->nodes.count; i++) {
+        struct node *node = &graph->nodes.items[i];
         if (node->kind != NODE_TENSOR)
             continue;
-        addr_t at = intrusive_body(reader, node->address) + offset;
-        struct tensor tensor = {0};
         struct shape shape;
-        if (offset && read_shape(reader->target, at, &shape)) {
-            int64_t *sizes = arena_allocate(&reader->snapshot->arena, 8 * shape.dimensions);
-            for (uint64_t i = 0; i < shape.dimensions; i++)
-                sizes[i] = shape.sizes[i];
-            tensor = (struct tensor){.shape = sizes, .dimensions = shape.dimensions};
-            unsigned dtype = target_u32(reader->target, at + DTYPE) & 0xffff;
-            if (dtype < LENGTH(dtypes)) {
-                tensor.dtype = dtypes[dtype].name;
-                tensor.bytes =
-                    shape.elements < SIZE_LIMIT ? shape.elements * dtypes[dtype].bytes : SIZE_LIMIT;
-            }
-        }
-        node->detail = graph->tensors.count;
-        vec_push(&graph->tensors, tensor);
+        bool known = offset && read_shape(reader->target,
+                                          intrusive_body(reader, node->address) + offset, &shape);
+        node->detail = add_tensor(reader->snapshot, known ? &shape : NULL);
     }
+}
+
+/* The true offset passes for such a tensor, so if only one does, that is it. */
+static unsigned only_offset(struct target *target, addr_t body)
+{
+    unsigned found = 0, count = 0;
+    for (unsigned offset = FIRST_CANDIDATE; offset <= LAST_CANDIDATE; offset += 8) {
+        struct shape shape;
+        if (read_shape(target, body + offset, &shape)) {
+            found = offset;
+            count++;
+        }
+    }
+    return count == 1 ? found : 0;
+}
+
+bool read_plain_shape(struct reader *reader, addr_t impl, uint32_t *tensor)
+{
+    addr_t body = intrusive_body(reader, impl);
+    if (!reader->sizes_offset)
+        reader->sizes_offset = only_offset(reader->target, body);
+    struct shape shape;
+    if (!reader->sizes_offset || !read_shape(reader->target, body + reader->sizes_offset, &shape))
+        return false;
+    *tensor = add_tensor(reader->snapshot, &shape);
+    return true;
 }

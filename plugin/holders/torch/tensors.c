@@ -2,7 +2,7 @@
 #include "holders/torch/torch.h"
 
 /* From the start of a TensorImpl's own members. */
-enum { STORAGE = 0, AUTOGRAD_META = 8, WRAPPER_SLOT = 32, AFTER_TENSOR = 160 };
+enum { AFTER_TENSOR = 160 };
 enum { MUTEX_SIZE = 40, MAX_STORAGE_SIZE = 128, MAX_HOOKS = 1 << 16 };
 
 bool link_data_pointer(struct reader *reader, addr_t at, struct link link)
@@ -16,7 +16,10 @@ bool link_data_pointer(struct reader *reader, addr_t at, struct link link)
         return false;
     if (!target_is_code(reader->target, target_word(reader->target, at + 8)))
         return false;
-    web_link(&reader->web, block, link);
+    /* A plain tensor's storage is the one owner, so any other pointer is stale. */
+    if (!reader->web.nodes.items[block].is_plain_tensor)
+        web_link(&reader->web, block, link);
+    reader->web.nodes.items[block].is_claimed = true;
     return true;
 }
 
@@ -47,7 +50,7 @@ static addr_t gradient_of(struct reader *reader, addr_t meta)
 
 static addr_t meta_of(struct reader *reader, addr_t tensor)
 {
-    addr_t meta = target_word(reader->target, intrusive_body(reader, tensor) + AUTOGRAD_META);
+    addr_t meta = target_word(reader->target, intrusive_body(reader, tensor) + IMPL_AUTOGRAD_META);
     return meta && role_of(reader, meta) == ROLE_AUTOGRAD_META ? meta : 0;
 }
 
@@ -61,7 +64,7 @@ addr_t tensor_accumulator(struct reader *reader, addr_t tensor)
 
 static addr_t storage_of(struct reader *reader, addr_t tensor)
 {
-    return target_word(reader->target, intrusive_body(reader, tensor) + STORAGE);
+    return target_word(reader->target, intrusive_body(reader, tensor) + IMPL_STORAGE);
 }
 
 /* The base is the first of a view's own members. The rest may hold a stale or second pointer. */
@@ -120,8 +123,8 @@ static void read_tensor(struct reader *reader, addr_t tensor)
     web_link(&reader->web, counted_node(reader, storage_of(reader, tensor)),
              (struct link){.step = STEP_HIDDEN});
     /* The slot may start with a pointer to the interpreter. */
-    if (!link_wrapper(reader, tensor, body + WRAPPER_SLOT + 8))
-        link_wrapper(reader, tensor, body + WRAPPER_SLOT);
+    if (!link_wrapper(reader, tensor, body + IMPL_WRAPPER_SLOT + 8))
+        link_wrapper(reader, tensor, body + IMPL_WRAPPER_SLOT);
     if (meta)
         link_autograd_meta(reader, tensor, meta);
     /* Sparse, nested, quantized and wrapped tensors are made of other tensors. */

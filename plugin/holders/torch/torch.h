@@ -54,6 +54,9 @@ void link_patients(struct reader *reader, addr_t instance);
 
 /* tensors.c */
 
+/* From the start of a TensorImpl's own members. */
+enum { IMPL_STORAGE = 0, IMPL_AUTOGRAD_META = 8, IMPL_WRAPPER_SLOT = 32 };
+
 /* For READ_INTRUSIVE: a TensorImpl or StorageImpl. */
 void read_intrusive(struct reader *reader, uint32_t node);
 /* The AutogradMeta's weak pointer to the node that accumulates the tensor's gradient, or 0. */
@@ -61,10 +64,19 @@ addr_t tensor_accumulator(struct reader *reader, addr_t tensor);
 /* Links to the block if there is a c10::DataPtr that owns one at `at`. */
 bool link_data_pointer(struct reader *reader, addr_t at, struct link link);
 
+/* plain.c */
+
+/* For a Python tensor that has no node yet. If it is plain, makes its block's node stand for it and
+ * returns that; else ROOT_NODE. */
+uint32_t plain_tensor_node(struct reader *reader, addr_t wrapper, const struct python_type *type);
+
 /* shapes.c */
 
-/* Gives the graph's tensors their dtype and shape. */
-void read_shapes(struct reader *reader, struct graph *graph);
+/* Gives the graph's tensors, from the node `first` on, their dtype and shape. */
+void read_shapes(struct reader *reader, struct graph *graph, uint32_t first);
+/* The same during the walk, for a TensorImpl that is known to be on a GPU. Gives its place in the
+ * graph's tensors. False where its sizes cannot be told for sure. */
+bool read_plain_shape(struct reader *reader, addr_t impl, uint32_t *tensor);
 
 /* autograd.c */
 

@@ -34,6 +34,9 @@ bool link_wrapper(struct reader *reader, addr_t object, addr_t at)
     uint32_t wrapper = object_node(reader, wrapper_at(reader, object, at));
     if (!wrapper)
         return false;
+    /* Only a stale pointer leads to the parts of a plain tensor. */
+    if (reader->web.nodes.items[wrapper].is_plain_tensor)
+        return true;
     /* Either a tag on the pointer says that the C++ half has taken over, or the top bit of its
      * count says that it holds the wrapper whenever it has another holder. */
     uint64_t count = target_word(reader->target, object + 8);

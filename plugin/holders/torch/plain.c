@@ -1,0 +1,119 @@
+/* Plain tensors: those that have their TensorImpl, storage and block to themselves, and hold
+ * nothing else.
+ *
+ * Where a job has very many tensors, most are plain. Their counts prove that nothing else holds any
+ * of their parts, so the block's node can stand for all four. Whatever does not look exactly so is
+ * left to the general readers. */
+#include "holders/python/objects.h"
+#include "holders/torch/torch.h"
+
+#include <string.h>
+
+enum { IMPL_WORDS = 9, STORAGE_WORDS = 16 };
+
+/* Its instances hold their class, which for this one is known to outlive them. */
+static bool is_tensor_itself(struct reader *reader, const struct python_type *type)
+{
+    enum { TYPE_BASE = 256 };
+    struct target *target = reader->target;
+    if (!reader->plain.type && strcmp(type->name, "Tensor") == 0 &&
+        !python_traits(reader->python, type) &&
+        !python_type_is_on_heap(reader->python, target_word(target, type->address + TYPE_BASE))) {
+        reader->plain.type = type;
+        reader->plain.class_node = object_node(reader, type->address);
+    }
+    return type == reader->plain.type;
+}
+
+/* The TensorImpl of a wrapper that holds nothing else, or 0. */
+static addr_t only_impl(struct reader *reader, addr_t wrapper, const struct python_type *type)
+{
+    struct target *target = reader->target;
+    addr_t at = wrapper + OBJECT_BODY, impl = target_word(target, at);
+    if (target_word(target, impl) != reader->plain.impl_class &&
+        role_of(reader, impl) != ROLE_TENSOR) {
+        if (target_u8(target, at)) /* it is borrowed */
+            return 0;
+        at += 8;
+        impl = target_word(target, at);
+    }
+    addr_t others = type->weak_list_offset ? target_word(target, wrapper + type->weak_list_offset) : 0;
+    for (at += 8; at < wrapper + type->family_size; at += 8)
+        others |= target_word(target, at);
+    for (size_t i = 0; i < type->field_count; i++)
+        others |= target_word(target, wrapper + type->fields[i].offset);
+    struct entries values = instance_values(reader->python, wrapper, type);
+    return others || instance_dict(reader->python, wrapper, type) || entries_next(&values) ? 0 : impl;
+}
+
+/* Copies an object of just that class, with one holder. Returns its members, or NULL. */
+static const uint64_t *read_sole(struct reader *reader, addr_t object, const char *class,
+                                 addr_t *vtable, uint64_t *words, size_t count)
+{
+    if (!target_read(reader->target, object, words, 8 * count) || (uint32_t)words[1] != 1)
+        return NULL;
+    if ((!*vtable || words[0] != *vtable) && !class_is(reader, object, class))
+        return NULL;
+    *vtable = words[0];
+    /* A scan that got here first has given it a node, which may have links to it. */
+    return web_find(&reader->web, object) ? NULL : words + (words[1] >> 32 ? 2 : 3);
+}
+
+/* One that Python has let go of is kept by the storage, which says so in the pointer's low bit. */
+static bool keeps_wrapper(struct reader *reader, addr_t storage, const uint64_t *words)
+{
+    for (size_t i = 6; i < STORAGE_WORDS; i++)
+        if (words[i] % 16 == 1 && words[i] > TARGET_PAGE && words[i] >> 47 == 0 &&
+            wrapper_at(reader, storage, storage + 8 * i))
+            return true;
+    return words[1] >> 63;
+}
+
+static uint32_t block_of(struct reader *reader, const uint64_t *data_pointer)
+{
+    if (data_pointer[2] != data_pointer[0] ||
+        (data_pointer[1] != reader->plain.deleter &&
+         !target_is_code(reader->target, data_pointer[1])) ||
+        !data_pointer[1])
+        return ROOT_NODE;
+    reader->plain.deleter = data_pointer[1];
+    uint32_t block = web_find(&reader->web, data_pointer[0]);
+    const struct web_node *node = &reader->web.nodes.items[block];
+    return node->kind == NODE_BLOCK && !node->is_claimed ? block : ROOT_NODE;
+}
+
+uint32_t plain_tensor_node(struct reader *reader, addr_t wrapper, const struct python_type *type)
+{
+    struct plain_tensors *known = &reader->plain;
+    if (known->disabled || !is_tensor_itself(reader, type))
+        return ROOT_NODE;
+    uint64_t impl_words[IMPL_WORDS], storage_words[STORAGE_WORDS];
+    addr_t impl = only_impl(reader, wrapper, type);
+    const uint64_t *members =
+        read_sole(reader, impl, "TensorImpl", &known->impl_class, impl_words, IMPL_WORDS);
+    if (!members || members[IMPL_AUTOGRAD_META / 8] ||
+        (members[IMPL_WRAPPER_SLOT / 8] != wrapper && members[IMPL_WRAPPER_SLOT / 8 + 1] != wrapper))
+        return ROOT_NODE;
+    addr_t storage = members[IMPL_STORAGE / 8];
+    const uint64_t *data_pointer = read_sole(reader, storage, "StorageImpl", &known->storage_class,
+                                             storage_words, STORAGE_WORDS);
+    uint32_t block = data_pointer && !keeps_wrapper(reader, storage, storage_words)
+                         ? block_of(reader, data_pointer)
+                         : ROOT_NODE;
+    uint32_t references = python_reference_count(reader->python, wrapper), tensor;
+    if (!block || !references || !read_plain_shape(reader, impl, &tensor))
+        return ROOT_NODE;
+
+    web_replace(&reader->web, block,
+                (struct web_node){.address = wrapper,
+                                  .type = type->name,
+                                  .references = references,
+                                  .tensor = tensor,
+                                  .kind = NODE_BLOCK,
+                                  .is_claimed = true,
+                                  .is_plain_tensor = true});
+    /* It has no link to its class to account for this reference. */
+    uint32_t *class_references = &reader->web.nodes.items[known->class_node].references;
+    *class_references -= *class_references > 1 && *class_references < NOT_COUNTED;
+    return block;
+}

@@ -1,0 +1,148 @@
+#include "target/pages.h"
+
+#include "base/progress.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { GROUP_PAGES = 64, GROUP = GROUP_PAGES * TARGET_PAGE, FEW_PAGES = 4, MAX_SLAB = 16 << 20 };
+/* A group is read whole once its small reads have cost a good part of that. */
+enum { SMALL_READS = 6, SMALL_READS_NEAR_BUSY = 1 };
+/* Python's arenas are four groups long, and each lies below the one before. */
+enum { NEIGHBOURHOOD = 4, BUSY_PAGES = 48 };
+/* After that a group is kept, so no order of reading can make the ring thrash. */
+enum { MAX_STREAMS = 3 };
+
+struct page_group {
+    addr_t start;
+    uint64_t tried, used; /* a bit for each page */
+    unsigned small_reads, streams;
+    const uint8_t *pages[GROUP_PAGES];
+};
+
+void pages_clear(struct page_cache *cache)
+{
+    map_free(&cache->index);
+    free((void *)cache->groups.items);
+    vec_each (slab, &cache->slabs)
+        free(*slab);
+    free((void *)cache->slabs.items);
+    arena_free(&cache->arena);
+    memset(cache, 0, sizeof *cache);
+}
+
+static uint8_t *take_room(struct page_cache *cache, size_t size)
+{
+    if (cache->room_left < size) {
+        size_t so_far = cache->taken + 4UL * GROUP;
+        cache->room_left = so_far < MAX_SLAB ? so_far : MAX_SLAB;
+        uint8_t *slab = reallocate(NULL, cache->room_left + TARGET_PAGE, 1);
+        vec_push(&cache->slabs, slab);
+        /* Some processors copy at half the speed between pages that are not aligned alike. */
+        cache->room = slab + -(uintptr_t)slab % TARGET_PAGE;
+    }
+    cache->room += size;
+    cache->room_left -= size;
+    cache->taken += size;
+    return cache->room - size;
+}
+
+static struct page_group *find_group(const struct page_cache *cache, addr_t number)
+{
+    uint64_t place;
+    return map_get(&cache->index, number + 1, &place) ? cache->groups.items[place] : NULL;
+}
+
+static bool is_near_busy(const struct page_cache *cache, addr_t number)
+{
+    for (addr_t near = number - NEIGHBOURHOOD; near != number + NEIGHBOURHOOD + 1; near++) {
+        const struct page_group *group = near == number ? NULL : find_group(cache, near);
+        if (group && __builtin_popcountll(group->used) >= BUSY_PAGES)
+            return true;
+    }
+    return false;
+}
+
+static uint8_t *take_from_ring(struct page_cache *cache, struct page_group *group)
+{
+    struct ring_slot *slot = &cache->ring[cache->streamed++ % RING_GROUPS];
+    if (!slot->bytes)
+        slot->bytes = take_room(cache, GROUP);
+    struct page_group *old = slot->group;
+    for (size_t page = 0; old && page < GROUP_PAGES; page++) {
+        if (old->pages[page] != slot->bytes + page * TARGET_PAGE)
+            continue;
+        old->pages[page] = NULL;
+        old->tried &= ~(1ULL << page);
+        cache->recent[(old->start / TARGET_PAGE + page) % RECENT_PAGES] = (struct recent_page){0};
+    }
+    slot->group = group;
+    group->streams++;
+    return slot->bytes;
+}
+
+/* A page that fails ends a read, and those after it may still be there. */
+static void read_pages(struct target *target, struct page_group *group, size_t first, size_t end,
+                       uint8_t *into)
+{
+    for (size_t page = first; page < end;) {
+        uint8_t *at = into + (page - first) * TARGET_PAGE;
+        size_t got = target->source->read(target, group->start + page * TARGET_PAGE, at,
+                                          (end - page) * TARGET_PAGE);
+        target->bytes_read += got;
+        if (got < TARGET_PAGE)
+            group->tried |= 1ULL << page++;
+        for (; got >= TARGET_PAGE; got -= TARGET_PAGE, at += TARGET_PAGE, page++) {
+            group->tried |= 1ULL << page;
+            if (!group->pages[page])
+                group->pages[page] = at;
+        }
+    }
+    progress_show("reading", PROGRESS_BYTES, target->bytes_read, 0);
+}
+
+/* Never beyond the page's own mapping: the next may be a file that is not in memory. */
+static void fill(struct target *target, const struct mapping *mapping, struct page_group *group,
+                 size_t page)
+{
+    struct page_cache *cache = target->cache;
+    size_t low = mapping->start > group->start ? (mapping->start - group->start) / TARGET_PAGE : 0;
+    size_t high = mapping->end - group->start < GROUP ? (mapping->end - group->start) / TARGET_PAGE
+                                                      : GROUP_PAGES;
+    bool busy = is_near_busy(cache, group->start / GROUP);
+    bool in_order = busy && group->streams < MAX_STREAMS &&
+                    __builtin_popcountll(~group->tried & ((1ULL << page) - 1)) < FEW_PAGES;
+    if (!in_order && group->small_reads++ < (busy ? SMALL_READS_NEAR_BUSY : SMALL_READS)) {
+        size_t first = page - page % FEW_PAGES;
+        low = first > low ? first : low;
+        high = first + FEW_PAGES < high ? first + FEW_PAGES : high;
+    }
+    while (group->tried >> low & 1)
+        low++;
+    while (group->tried >> (high - 1) & 1)
+        high--;
+    read_pages(target, group, low, high,
+               in_order ? take_from_ring(cache, group) + low * TARGET_PAGE
+                        : take_room(cache, (high - low) * TARGET_PAGE));
+}
+
+const uint8_t *pages_load(struct target *target, addr_t number)
+{
+    struct page_cache *cache = target->cache;
+    struct page_group *group = find_group(cache, number / GROUP_PAGES);
+    size_t page = number % GROUP_PAGES;
+    if (!group || !(group->tried >> page & 1)) {
+        const struct mapping *mapping = target_mapping(target, number * TARGET_PAGE);
+        if (!mapping || !mapping->readable)
+            return NULL;
+        if (!group) {
+            group = arena_allocate(&cache->arena, sizeof *group);
+            group->start = (number - page) * TARGET_PAGE;
+            map_put(&cache->index, number / GROUP_PAGES + 1, cache->groups.count);
+            vec_push(&cache->groups, group);
+        }
+        fill(target, mapping, group, page);
+    }
+    group->used |= 1ULL << page;
+    return group->pages[page];
+}

@@ -1,0 +1,39 @@
+/* The cache of the target's pages, and how much it reads at a time.
+ *
+ * A read costs as much as copying ten pages, so the cache goes by groups of pages. Where a walk
+ * touches little of a group, it reads a few pages at a time; where it touches much, all of it. A
+ * walk that runs through memory in order gets its groups from a small ring, which is used again, so
+ * a million tensors need no copy of the job's heap. */
+#ifndef GPUMEM_TARGET_PAGES_H
+#define GPUMEM_TARGET_PAGES_H
+
+#include "target/target.h"
+
+enum { RECENT_PAGES = 2048, RING_GROUPS = 16 };
+
+/* All zeros is an empty cache. */
+struct page_cache {
+    /* Look here first, at the page's number modulo RECENT_PAGES. NULL is an unreadable page. */
+    struct recent_page {
+        addr_t number;
+        const uint8_t *bytes;
+    } recent[RECENT_PAGES];
+
+    struct map index; /* from a group's number, plus one, to its place in `groups` */
+    VEC(struct page_group *) groups;
+    struct ring_slot {
+        uint8_t *bytes;
+        struct page_group *group;
+    } ring[RING_GROUPS];
+    size_t streamed;
+    VEC(uint8_t *) slabs;
+    uint8_t *room;
+    size_t room_left, taken;
+    struct arena arena;
+};
+
+/* Our copy of the page, which the next call may take away; NULL where it cannot be read. */
+const uint8_t *pages_load(struct target *target, addr_t number);
+void pages_clear(struct page_cache *cache);
+
+#endif
