@@ -2,6 +2,7 @@
 #include "allocator/allocator.h"
 
 #include "allocator/layout.h"
+#include "allocator/pointers.h"
 #include "base/size.h"
 
 #include <stdlib.h>
@@ -26,7 +27,7 @@ struct walk {
     address_list listed; /* the active blocks, then the free ones of every pool */
     size_t active_count;
     VEC(struct header) headers; /* of the listed blocks, by `at` */
- size_t expected;  /* the next of them to be looked for, most likely */
+    size_t expected;            /* the next of them to be looked for, most likely */
     struct block_layout layout;
     VEC(struct chain) chains;
     struct device found; /* the counters as the walk has them */
@@ -64,15 +65,16 @@ static const char *list_blocks(struct walk *walk, const struct device_layout *la
 static struct header read_header(const struct walk *walk, addr_t at)
 {
     const struct block_layout *layout = &walk->layout;
-    uint64_t flags = field(walk, at, layout->allocated);
+
     return (struct header){.at = at,
                            .prev = field(walk, at, layout->prev),
                            .next = field(walk, at, layout->prev + 8),
                            .address = field(walk, at, layout->address),
                            .size = field(walk, at, layout->size),
                            .requested = field(walk, at, layout->size + 8),
-                           .allocated = flags & 0xff,
-                           .mapped = flags & 0xff00};
+                           .allocated = target_u8(walk->target, at + layout->allocated),
+                           .mapped =
+                               !layout->mapped || target_u8(walk->target, at + layout->mapped)};
 }
 
 static const char *read_headers(struct walk *walk)
@@ -195,8 +197,8 @@ static const char *follow_chain(struct walk *walk, const struct chain *chain, ad
         header = header_at(walk, block);
         uint64_t size = header.size;
         bool mapped = header.mapped;
-        if (header.prev != prev || !size || size > SIZE_LIMIT || header.address != *end || *end + size < size ||
-            (prev && !mapped && !in_segment))
+        if (header.prev != prev || !size || size > SIZE_LIMIT || header.address != *end ||
+            *end + size < size || (prev && !mapped && !in_segment))
             return "neighbouring blocks do not meet";
         *end += size;
         const char *problem = mapped && !in_segment ? start_segment(walk, block) : NULL;
@@ -308,6 +310,8 @@ static struct error *read_device(struct target *target, addr_t address, struct s
 struct error *allocator_read(struct target *target, const struct allocator *allocator,
                              struct snapshot *snapshot)
 {
+    if (allocator->kind != BACKEND_NATIVE)
+        return pointers_read(target, allocator, snapshot);
     struct error *first = NULL;
     for (int index = 0; (size_t)index < allocator->device_count; index++) {
         struct device device;

@@ -154,7 +154,7 @@ static void build_tree(struct paths *paths)
         struct place *place = &places[node];
         place->parent = parents[node];
         place->size++;
-        
+
         if (node != ROOT_NODE) {
             struct place *parent = &places[place->parent.from];
             place->first = parent->size + 1; /* for now, from the parent's own */

@@ -41,14 +41,14 @@ void close_indirect(const int *descriptor);
     } while (0)
 
 /* Makes room for `more` items, which are not zeroed. */
-#define vec_reserve(vec, more) \
-    do { \
-        __auto_type into_ = (vec); \
-        size_t wanted_ = into_->count + (more); \
-        if (wanted_ > into_->capacity) { \
-            into_->capacity = wanted_ > 2 * into_->capacity ? wanted_ : 2 * into_->capacity; \
-            into_->items = reallocate(into_->items, into_->capacity, sizeof *into_->items); \
-        } \
+#define vec_reserve(vec, more)                                                                     \
+    do {                                                                                           \
+        __auto_type into_ = (vec);                                                                 \
+        size_t wanted_ = into_->count + (more);                                                    \
+        if (wanted_ > into_->capacity) {                                                           \
+            into_->capacity = wanted_ > 2 * into_->capacity ? wanted_ : 2 * into_->capacity;       \
+            into_->items = reallocate(into_->items, into_->capacity, sizeof *into_->items);        \
+        }                                                                                          \
     } while (0)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name being declared */

@@ -29,6 +29,9 @@ static struct error *read_blocks(struct target *target, struct snapshot *snapsho
     if (error)
         return error;
     snapshot->incomplete = allocator_read(target, &allocator, snapshot);
+    if (!snapshot->incomplete)
+        snapshot->incomplete = allocator_check_caching(target, &allocator);
+    allocator_read_pinned(target, snapshot);
     return NULL;
 }
 

@@ -11,7 +11,7 @@ enum capture_part {
     CAPTURE_HISTORY = 1 << 4 | CAPTURE_BLOCKS | CAPTURE_STACKS,
     CAPTURE_HOLDERS = 1 << 2 | CAPTURE_HISTORY,
     CAPTURE_FOLDED = 1 << 5, /* with the holders: see snapshot_unfold */
- CAPTURE_VERSIONS = 1 << 3 | CAPTURE_STACKS,
+    CAPTURE_VERSIONS = 1 << 3 | CAPTURE_STACKS,
 };
 
 /* Fails where nothing of use could be read. Where only a part could, it succeeds and says so in

@@ -25,7 +25,7 @@ static void walk_free(struct walk *walk)
     map_free(&walk->reader.root_objects);
     map_free(&walk->reader.patients);
     free(walk->natives.items);
- free(walk->bulk.items);
+    free(walk->bulk.items);
 }
 
 static void read_or_put_off(struct walk *walk, uint32_t index)
@@ -153,7 +153,7 @@ struct error *holders_read(struct python *python, const struct holders_options *
     };
     struct reader *reader = &walk.reader;
     reader->plain.disabled = options->full_walk;
- web_init(&reader->web);
+    web_init(&reader->web);
     torch_open(reader);
     add_blocks(reader);
     link_being_allocated(reader, options->being_allocated, options->allocating_thread);

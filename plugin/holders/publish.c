@@ -14,7 +14,7 @@ struct publisher {
     uint32_t *python_half; /* of each web node, or 0 */
     struct map kept;       /* from a name's or a str's address to its place in `names` */
     VEC(const char *) names;
- const char *last_name, *last_kept;
+    const char *last_name, *last_kept;
     struct text text;
 };
 

@@ -30,8 +30,8 @@ struct reader {
     bool intrusive_nodes;    /* autograd nodes count their own references */
     uint32_t node_base_size; /* of torch::autograd::Node; 0 until it is found */
     uint32_t searches_for_base;
- unsigned sizes_offset; /* among a TensorImpl's members; 0 until it is found */
- struct plain_tensors plain;
+    unsigned sizes_offset; /* among a TensorImpl's members; 0 until it is found */
+    struct plain_tensors plain;
 
     struct map patients; /* from a pybind11 instance to its vector of objects kept alive */
     bool sought_patients;

@@ -142,8 +142,8 @@ bool *web_reaches_blocks(struct web *web)
     AUTO_FREE bool *barrier = allocate(web->nodes.count, sizeof *barrier);
     for (size_t node = 0; node < web->nodes.count; node++) {
         calls_back[node] = web->nodes.items[node].flags & NODE_WEAK_CALLBACK;
-        barrier[node] =
-            reaches[node] || web->nodes.items[node].is_bulk || (!calls_back[node] && web->nodes.items[node].references > 1);
+        barrier[node] = reaches[node] || web->nodes.items[node].is_bulk ||
+                        (!calls_back[node] && web->nodes.items[node].references > 1);
     }
     spread(web, &holders, calls_back, barrier);
     for (size_t node = 0; node < web->nodes.count; node++)

@@ -7,7 +7,7 @@ enum { BLOCK_ALIGNMENT = 256 };
 void web_init(struct web *web)
 {
     /* Objects with a header are 32 bytes or more, and blocks 512. */
-*web = (struct web){.objects.grain = 5, .blocks.grain = 9};
+    *web = (struct web){.objects.grain = 5, .blocks.grain = 9};
     vec_push(&web->nodes, (struct web_node){.type = "", .references = NOT_COUNTED});
 }
 
@@ -17,12 +17,13 @@ void web_free(struct web *web)
     free(web->links.items);
     free(web->roots.items);
     address_index_free(&web->objects);
-address_index_free(&web->blocks);
+    address_index_free(&web->blocks);
 }
 
 uint32_t web_find(const struct web *web, addr_t address)
 {
-    uint32_t node = address % BLOCK_ALIGNMENT ? ROOT_NODE : address_index_get(&web->blocks, address);
+    uint32_t node =
+        address % BLOCK_ALIGNMENT ? ROOT_NODE : address_index_get(&web->blocks, address);
     return node ? node : address_index_get(&web->objects, address);
 }
 
@@ -64,7 +65,7 @@ void web_link(struct web *web, uint32_t to, struct link link)
     if (to == ROOT_NODE || web->overflowed)
         return;
     link.to = to;
- web->proofs[link.proof]++;
+    web->proofs[link.proof]++;
     link.flags |= web->opaque && !link.collector_follows ? EDGE_OPAQUE : 0;
     if (web->current == ROOT_NODE)
         vec_push(&web->roots, link);

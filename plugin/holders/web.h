@@ -47,12 +47,13 @@ struct web_node {
     };
     uint32_t link_count;
     uint32_t references;
-    uint32_t twin;   /* the node that this one is the Python half of, or 0 */
-    uint16_t flags;  /* enum node_flag */
-    uint8_t kind;    /* enum node_kind */
+    uint32_t twin;       /* the node that this one is the Python half of, or 0 */
+    uint16_t flags;      /* enum node_flag */
+    uint8_t kind;        /* enum node_kind */
     uint8_t reading : 4; /* enum reading */
     bool is_claimed : 1; /* a block that something points to as its own */
-    bool is_plain_tensor : 1; /* a block that stands for its tensor, whose address and count it has */
+    bool is_plain_tensor
+        : 1;          /* a block that stands for its tensor, whose address and count it has */
     bool is_bulk : 1; /* a large container with no tensors to be seen in it */
 };
 
@@ -61,9 +62,9 @@ struct web {
     VEC(struct link) links; /* those of one node are together */
     VEC(struct link) roots; /* those of ROOT_NODE, which grow as the walk widens */
     struct address_index objects, blocks;
- size_t proofs[PROOF_REJECTED]; /* how many links there are of each */
-    uint32_t current; /* the node that links are being added to */
-    bool opaque;      /* Python's collector cannot follow its links */
+    size_t proofs[PROOF_REJECTED]; /* how many links there are of each */
+    uint32_t current;              /* the node that links are being added to */
+    bool opaque;                   /* Python's collector cannot follow its links */
     bool overflowed;
 };
 

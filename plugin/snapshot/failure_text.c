@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define ASYNC_OPENING "Allocation on device "
+
 /* A number and a unit. */
 static bool size_at(const char *at, uint64_t *bytes)
 {
@@ -42,8 +44,36 @@ static bool size_before(const char *message, const char *words, uint64_t *bytes)
     return size_at(at, bytes);
 }
 
+/* cudaMallocAsync's message is a table, with a colon after each padded label. */
+static bool size_in_row(const char *message, const char *label, uint64_t *bytes)
+{
+    const char *at = strstr(message, label);
+    at = at ? strstr(at, ": ") : NULL;
+    return at && size_at(at + 2, bytes);
+}
+
+static bool failure_from_table(const char *message, struct failure *failure)
+{
+    struct failure read = *failure;
+    long index = strtol(message + strlen(ASYNC_OPENING), NULL, 10);
+    read.device = index >= 0 && index <= INT8_MAX ? (int)index : -1;
+    if (!size_in_row(message, "Currently allocated", &read.allocated) ||
+        !size_in_row(message, "Requested", &read.request) ||
+        !size_in_row(message, "Device limit", &read.capacity) ||
+        !size_in_row(message, "Free (according to CUDA)", &read.free))
+        return false;
+    uint64_t allowed;
+    if (size_in_row(message, "PyTorch limit", &allowed) && allowed < read.capacity)
+        read.allowed = allowed;
+    read.reserved = read.allocated;
+    *failure = read;
+    return true;
+}
+
 bool failure_from_text(const char *message, struct failure *failure)
 {
+    if (starts_with(message, ASYNC_OPENING))
+        return failure_from_table(message, failure);
     message = strstr(message, "CUDA out of memory. ");
     const char *device = message ? strstr(message, "GPU ") : NULL;
     struct failure read = *failure;

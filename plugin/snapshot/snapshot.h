@@ -70,7 +70,8 @@ struct failure {
 
 enum backend {
     BACKEND_NATIVE,
-    BACKEND_ASYNC, /* cudaMallocAsync: the driver keeps the cache, so each block is a segment */
+    BACKEND_ASYNC,     /* cudaMallocAsync: the driver keeps the cache, so each block is a segment */
+    BACKEND_PLUGGABLE, /* likewise, for change_current_allocator() */
 };
 
 /* A block of PyTorch's cache of pinned host memory. */
@@ -131,9 +132,9 @@ struct snapshot {
 
 void snapshot_free(struct snapshot *snapshot);
 
-/* As it is read, the graph has a single NODE_TENSOR, without edges, for a tensor that has its storage
- * and block to itself, and that is the block's `node`. Only paths, frees and owners can take it so.
- * This gives each its storage and block. */
+/* As it is read, the graph has a single NODE_TENSOR, without edges, for a tensor that has its
+ * storage and block to itself, and that is the block's `node`. Only paths, frees and owners can
+ * take it so. This gives each its storage and block. */
 void snapshot_unfold(struct snapshot *snapshot);
 
 void snapshot_add_fact(struct snapshot *snapshot, const char *topic, const char *format, ...)

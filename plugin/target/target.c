@@ -111,7 +111,8 @@ const struct mapping *target_mapping(const struct target *target, addr_t address
     return NULL;
 }
 
-/* Our copy of `address`, good to the end of its page and until the next call; NULL if there is none. */
+/* Our copy of `address`, good to the end of its page and until the next call; NULL if there is
+ * none. */
 static inline const uint8_t *locate(struct target *target, addr_t address)
 {
     addr_t number = address / TARGET_PAGE;

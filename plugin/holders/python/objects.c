@@ -37,8 +37,8 @@ uint32_t object_node(struct reader *reader, addr_t object)
         return frame_node(reader, object);
     uint32_t node = web_find(&reader->web, object);
     if (!node && type->family == FAMILY_TENSOR)
- node = plain_tensor_node(reader, object, type);
- if (node || (type->family == FAMILY_TYPE && !python_type_is_on_heap(python, object)))
+        node = plain_tensor_node(reader, object, type);
+    if (node || (type->family == FAMILY_TYPE && !python_type_is_on_heap(python, object)))
         return node;
     unsigned traits = python_traits(python, type);
     return web_add(&reader->web,

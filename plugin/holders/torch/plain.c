@@ -37,13 +37,15 @@ static addr_t only_impl(struct reader *reader, addr_t wrapper, const struct pyth
         at += 8;
         impl = target_word(target, at);
     }
-    addr_t others = type->weak_list_offset ? target_word(target, wrapper + type->weak_list_offset) : 0;
+    addr_t others =
+        type->weak_list_offset ? target_word(target, wrapper + type->weak_list_offset) : 0;
     for (at += 8; at < wrapper + type->family_size; at += 8)
         others |= target_word(target, at);
     for (size_t i = 0; i < type->field_count; i++)
         others |= target_word(target, wrapper + type->fields[i].offset);
     struct entries values = instance_values(reader->python, wrapper, type);
-    return others || instance_dict(reader->python, wrapper, type) || entries_next(&values) ? 0 : impl;
+    return others || instance_dict(reader->python, wrapper, type) || entries_next(&values) ? 0
+                                                                                           : impl;
 }
 
 /* Copies an object of just that class, with one holder. Returns its members, or NULL. */
@@ -92,7 +94,8 @@ uint32_t plain_tensor_node(struct reader *reader, addr_t wrapper, const struct p
     const uint64_t *members =
         read_sole(reader, impl, "TensorImpl", &known->impl_class, impl_words, IMPL_WORDS);
     if (!members || members[IMPL_AUTOGRAD_META / 8] ||
-        (members[IMPL_WRAPPER_SLOT / 8] != wrapper && members[IMPL_WRAPPER_SLOT / 8 + 1] != wrapper))
+        (members[IMPL_WRAPPER_SLOT / 8] != wrapper &&
+         members[IMPL_WRAPPER_SLOT / 8 + 1] != wrapper))
         return ROOT_NODE;
     addr_t storage = members[IMPL_STORAGE / 8];
     const uint64_t *data_pointer = read_sole(reader, storage, "StorageImpl", &known->storage_class,

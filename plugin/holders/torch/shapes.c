@@ -68,7 +68,7 @@ enum { MAX_DIMENSIONS = 64, FIRST_CANDIDATE = 32, LAST_CANDIDATE = 96, SAMPLES =
 struct shape {
     int64_t sizes[MAX_DIMENSIONS];
     uint64_t dimensions, elements;
- unsigned dtype;
+    unsigned dtype;
 };
 
 /* True only if the sizes multiply to the number of elements, and the device is a CUDA one. */
@@ -89,7 +89,8 @@ static bool read_shape(struct target *target, addr_t at, struct shape *shape)
         if (shape->sizes[i] < 0 ||
             __builtin_mul_overflow(shape->elements, shape->sizes[i], &shape->elements))
             return false;
-    return shape->elements == words[ELEMENTS / 8] && (uint8_t)(words[DEVICE / 8] >> DEVICE % 8 * 8) == CUDA;
+    return shape->elements == words[ELEMENTS / 8] &&
+           (uint8_t)(words[DEVICE / 8] >> DEVICE % 8 * 8) == CUDA;
 }
 
 static unsigned find_sizes(struct reader *reader, const struct graph *graph, uint32_t first)
@@ -139,7 +140,8 @@ static uint32_t add_tensor(struct snapshot *snapshot, const struct shape *shape)
 
 void read_shapes(struct reader *reader, struct graph *graph, uint32_t first)
 {
-    unsigned offset = reader->sizes_offset ? reader->sizes_offset : find_sizes(reader, graph, first);
+    unsigned offset =
+        reader->sizes_offset ? reader->sizes_offset : find_sizes(reader, graph, first);
     for (size_t i = first; i < graph->nodes.count; i++) {
         struct node *node = &graph->nodes.items[i];
         if (node->kind != NODE_TENSOR)
