@@ -1,8 +1,9 @@
 #include "analysis/floor.h"
 
+#include "analysis/steps.h"
 #include "base/duration.h"
 
-enum { MAX_WINDOWS = 64, POINTS_A_WINDOW = 3, STEPS_A_WINDOW = 2 };
+enum { MAX_WINDOWS = 64, POINTS_A_WINDOW = 3, STEPS_A_WINDOW = 2, SURGE_SHARE = 20 };
 /* Without steps to go by, anything shorter may be a single pass through the model. */
 enum { LEAST_TIME = SECOND };
 
@@ -29,6 +30,7 @@ static struct trend judge(struct floor *floor, const point_list *windows)
 static void judge_steps(struct floor *floor, const struct series *series, const struct steps *steps)
 {
     const struct point *events = series->points.items + series->first_event;
+    *floor = (struct floor){.step_site = steps->site, .steps_seen = steps->starts.count};
     AUTO_FREE point_list windows = {0};
     for (size_t step = 0; step + 1 < steps->starts.count; step++) {
         struct point window = events[steps->starts.items[step]];
@@ -87,28 +89,70 @@ static void judge_all(struct floor *floor, const struct series *series, int64_t 
     floor->per_step = (uint64_t)((double)floor->per_second * (double)step_time / SECOND + 0.5);
 }
 
-void floor_of_recording(struct floor *floor, const struct series *series, const struct steps *steps,
-                        bool timed, int64_t now)
+/* Whether the floor was about this high before the oldest event that is kept, and so came back. */
+static bool has_risen_before(const struct floor *floor, const struct series *series)
 {
-    *floor = (struct floor){.step_site = steps->site, .steps_seen = steps->starts.count};
-    int64_t end = series->points.items[series->points.count - 1].end;
-    if (!steps->starts.count) {
-        if (timed)
-            judge_time(floor, series, now > end ? now : end);
-        return;
-    }
-    struct floor all = *floor;
-    judge_steps(floor, series, steps);
-    floor->per_second = timed ? floor->per_second : 0;
-    if (!series->first_event)
-        return;
-    /* The latest steps alone cannot tell a leak from a long burst, nor see a slow one. */
+    for (size_t i = 0; i < series->first_event; i++)
+        if (series->points.items[i].low >= floor->level - floor->risen / 4)
+            return true;
+    return false;
+}
+
+/* The latest steps alone cannot tell a leak from a long burst, nor see a slow one. */
+static void add_older(struct floor *floor, const struct series *series, const struct steps *steps)
+{
+    struct floor all = {.step_site = floor->step_site, .steps_seen = floor->steps_seen};
     judge_all(&all, series, usual_step_time(series, steps));
-    if (all.trend == TREND_RISING && floor->trend == TREND_RISING &&
-        floor->per_step < 2 * all.per_step && all.per_step < 2 * floor->per_step)
+    bool rises_now = floor->trend == TREND_RISING && !has_risen_before(floor, series);
+    if (all.trend == TREND_RISING && rises_now && floor->per_step < 2 * all.per_step &&
+        all.per_step < 2 * floor->per_step)
         all.per_step = floor->per_step;
-    if (all.trend != TREND_UNKNOWN && !(all.trend == TREND_UNSETTLED && floor->per_step))
+    if (all.trend == TREND_RISING || (all.trend != TREND_UNKNOWN && !rises_now))
         *floor = all;
+}
+
+/* After its last step the job may have gone on to a loop of another kind, such as a validation.
+ * That is judged by itself once it is longer, or higher, than any that has ended. */
+static void add_unfinished(struct floor *floor, const struct series *series,
+                           const struct steps *steps, const struct history *history, int device)
+{
+    const point_list *points = &series->points;
+    size_t from = steps->starts.items[steps->starts.count - 1], longest = 0;
+    for (size_t i = 1; i < steps->starts.count; i++)
+        if (steps->starts.items[i] - steps->starts.items[i - 1] > longest)
+            longest = steps->starts.items[i] - steps->starts.items[i - 1];
+    struct point before = points->items[0];
+    for (size_t i = 0; i < series->first_event + from; i++)
+        point_extend(&before, &points->items[i]);
+    uint64_t now = points->items[points->count - 1].last;
+    bool higher = now > before.high + before.high / SURGE_SHARE;
+    floor->surge = higher && floor->trend == TREND_STEADY ? now : 0;
+    if (!higher && points->count - series->first_event - from <= longest + longest / 2)
+        return;
+    CLEANUP(steps_free) struct steps rounds;
+    struct floor inner;
+    steps_find(&rounds, history, device, from);
+    judge_steps(&inner, series, &rounds);
+    if (inner.trend == TREND_RISING && !has_risen_before(&inner, series) &&
+        inner.risen > floor->risen)
+        *floor = inner;
+}
+
+void floor_of_recording(struct floor *floor, const struct series *series,
+                        const struct snapshot *snapshot, int device)
+{
+    const struct history *history = &snapshot->history;
+    CLEANUP(steps_free) struct steps steps;
+    steps_find(&steps, history, device, 0);
+    judge_steps(floor, series, &steps);
+    int64_t end = series->points.items[series->points.count - 1].end, now = snapshot->origin.time;
+    if (steps.starts.count && series->first_event)
+        add_older(floor, series, &steps);
+    if (steps.starts.count)
+        add_unfinished(floor, series, &steps, history, device);
+    else if (history_has_times(history))
+        judge_time(floor, series, now > end ? now : end);
+    floor->per_second = history_has_times(history) ? floor->per_second : 0;
 }
 
 void floor_of_samples(struct floor *floor, const struct series *series, bool ended)

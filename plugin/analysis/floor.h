@@ -2,12 +2,11 @@
 #ifndef GPUMEM_ANALYSIS_FLOOR_H
 #define GPUMEM_ANALYSIS_FLOOR_H
 
-#include "analysis/steps.h"
 #include "analysis/timeline.h"
 
-/* Sets all but `kept`. `now` is when the series was read, or 0. */
-void floor_of_recording(struct floor *floor, const struct series *series, const struct steps *steps,
-                        bool timed, int64_t now);
+/* These set all but `kept`. */
+void floor_of_recording(struct floor *floor, const struct series *series,
+                        const struct snapshot *snapshot, int device);
 /* A job that has `ended` freed everything on its way out, which is not judged. */
 void floor_of_samples(struct floor *floor, const struct series *series, bool ended);
 

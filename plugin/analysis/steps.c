@@ -18,6 +18,7 @@ struct call {
 struct search {
     const struct history *history;
     int device;
+    size_t from;
     struct call *calls; /* by stack */
     size_t allocations;
 };
@@ -59,7 +60,8 @@ static void count_rounds(struct search *search, uint32_t chosen, struct steps *s
     vec_each (event, &history->events) {
         if (event->device != search->device || event->kind == EVENT_OUT_OF_MEMORY)
             continue;
-        place++;
+        if (place++ < search->from)
+            continue;
         const struct call *innermost = &search->calls[event->stack];
         if (event->kind != EVENT_ALLOCATE || !event->stack || innermost->depth > MAX_DEPTH)
             continue;
@@ -94,11 +96,11 @@ static uint64_t merit(const struct search *search, uint32_t id)
     return (uint64_t)(call->rounds >= ENOUGH_ROUNDS) << 60 | nearness << 40 | call->rounds;
 }
 
-void steps_find(struct steps *steps, const struct history *history, int device)
+void steps_find(struct steps *steps, const struct history *history, int device, size_t from)
 {
     *steps = (struct steps){0};
     AUTO_FREE struct call *calls = allocate(history->stacks.count + 1, sizeof *calls);
-    struct search search = {history, device, calls, 0};
+    struct search search = {history, device, from, calls, 0};
     count_rounds(&search, NO_STACK, steps);
     uint32_t best = NO_STACK;
     uint64_t best_merit = 0;

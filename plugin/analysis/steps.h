@@ -13,7 +13,8 @@ struct steps {
     const struct frame *site; /* the line that runs once in each */
 };
 
-void steps_find(struct steps *steps, const struct history *history, int device);
+/* Looks at the device's allocations and frees from the one numbered `from` on. */
+void steps_find(struct steps *steps, const struct history *history, int device, size_t from);
 void steps_free(struct steps *steps);
 
 #endif

@@ -120,10 +120,7 @@ static void add_course(struct timeline *timeline, const struct snapshot *snapsho
         cover(timeline, time, time);
     }
     find_peak(&course, snapshot, timeline->timed);
-    CLEANUP(steps_free) struct steps steps;
-    steps_find(&steps, history, device);
-    floor_of_recording(&course.floor, &course.series, &steps, timeline->timed,
-                       snapshot->origin.time);
+    floor_of_recording(&course.floor, &course.series, snapshot, device);
     if (course.floor.trend == TREND_RISING && timeline->timed)
         find_kept(&course, snapshot);
     vec_push(&timeline->courses, course);

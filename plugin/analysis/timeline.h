@@ -21,6 +21,7 @@ struct floor {
     uint64_t per_step, per_second; /* for TREND_RISING; 0 where unknown */
     const struct frame *step_site; /* runs once a step; NULL where no steps were told apart */
     uint64_t steps_seen;
+    uint64_t surge;   /* what is allocated now, if that is above all before the step under way */
     line_shares kept; /* for TREND_RISING: what was allocated meanwhile and is still there */
 };
 

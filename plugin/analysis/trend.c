@@ -99,10 +99,8 @@ static struct trend verdict(const struct floors *floors, enum trend_kind kind, s
 static struct trend judge_rest(const struct floors *floors)
 {
     size_t length = floors->end - floors->first;
-    /* The last windows have few after them to show that their excess comes back. */
     struct floors calm = *floors;
     calm.noise *= NOISE_FACTOR;
-    calm.end -= floors->noise ? length / PARTS : 0;
     struct rises rises = rises_from(&calm, floors->first);
     size_t rest = calm.end - rises.last;
     bool settled = !rises.count ||

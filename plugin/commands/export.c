@@ -1,10 +1,26 @@
 /* gpumem export: a snapshot for PyTorch's own viewers. */
+#include "commands/capture.h"
 #include "commands/document.h"
 #include "output/torch_snapshot.h"
 
+static struct error *print(struct call *call, const struct snapshot *snapshot, void *context)
+{
+    struct new_file *file = context;
+    CLEANUP(holdings_free) struct holdings holdings;
+    holdings_init(&holdings, snapshot);
+    torch_snapshot_write(file->stream, &holdings);
+    if (snapshot->backend != BACKEND_NATIVE)
+        fputs("gpumem: this job's allocator does not show its cache, so each block is given as a "
+              "segment of its own.\n",
+              call->notes);
+    return document_commit(call, file, "Drop it on pytorch.org/memory_viz.");
+}
+
 static struct error *run(struct call *call)
 {
-    return document_write(call, torch_snapshot_write, "Drop it on pytorch.org/memory_viz.");
+    CLEANUP(new_file_close) struct new_file file;
+    struct error *error = new_file_open(call->operand, &file);
+    return error ? error : capture_and_print(call, CAPTURE_HOLDERS, print, &file);
 }
 
 const struct command export_command = {

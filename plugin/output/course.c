@@ -107,7 +107,11 @@ void course_describe_floor(const struct timeline *timeline, const struct floor *
         text_format(text, " A step is a pass over %s:%d.", base_name(floor->step_site->file),
                     floor->step_site->line);
     else if (!floor->step_site && floor->trend == TREND_RISING)
-        text_add(text, " Steps were not told apart, so loading a model would look the same.");
+        text_add(text, " Steps were not told apart, so loading a model, or one long step, would "
+                       "look the same.");
+    if (floor->surge)
+        text_format(text, " But the step under way has reached %s, more than any before it.",
+                    size_text(floor->surge).text);
 }
 
 static void print_lines(FILE *out, const line_shares *lines)

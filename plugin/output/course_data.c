@@ -31,6 +31,7 @@ static void json_floor(struct json *json, const struct timeline *timeline,
     json_number_if(json, "steps", floor->steps, floor->steps);
     json_number_if(json, "per_step", floor->per_step, floor->per_step);
     json_number_if(json, "per_second", floor->per_second, floor->per_second);
+    json_number_if(json, "surge", floor->surge, floor->surge);
     json_frame(json, "step_site", floor->step_site);
     json_lines(json, "lines", &floor->kept);
     json_close_object(json);

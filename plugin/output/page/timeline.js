@@ -100,6 +100,7 @@ export function startTimeline() {
   byId("recording").textContent = `${data.timeline.source}. Click a line for its live blocks.`;
   for (const course of data.timeline.courses) {
     const floor = element(course.rising ? "p.rising" : "p", course.floor_text);
+    if (course.kept_lines.length) floor.append(" What stayed came from:");
     const words = element(
       "div",
       element("div.peak", element("p", course.peak_text), ...course.peak_lines.map(lineRow)),
