@@ -148,6 +148,22 @@ static uint32_t want_hash(struct library_pages *pages, const struct module *modu
     return last + 1;
 }
 
+/* The cache of pinned memory is found from the code of its accessors, and of what they call. */
+static void want_if_accessor(struct library_pages *pages, const struct module *module,
+                             const Elf64_Sym *symbol)
+{
+    enum { CALL = 0xe8, OPENING = 64 };
+    char name[48];
+    if (!target_read(pages->target, module->strings + symbol->st_name, name, sizeof name) ||
+        !memmem(name, strnlen(name, sizeof name), "HostAllocator", strlen("HostAllocator")))
+        return;
+    addr_t start = module->bias + symbol->st_value;
+    want(pages, start, OPENING);
+    for (addr_t at = start; at < start + OPENING; at++)
+        if (target_u8(pages->target, at) == CALL)
+            want(pages, at + 5 + (int32_t)target_u32(pages->target, at + 1), OPENING);
+}
+
 static void want_symbols(struct library_pages *pages, const struct module *module)
 {
     uint32_t count = want_hash(pages, module);
@@ -156,17 +172,33 @@ static void want_symbols(struct library_pages *pages, const struct module *modul
     Elf64_Sym symbol;
     want(pages, module->symbols, count * sizeof symbol);
     want(pages, module->strings, module_tag(pages->target, module, DT_STRSZ));
-    for (uint32_t i = 0; i < count; i++)
-        if (target_read(pages->target, module->symbols + i * sizeof symbol, &symbol,
-                        sizeof symbol) &&
-            symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT)
+    for (uint32_t i = 0; i < count; i++) {
+        if (!target_read(pages->target, module->symbols + i * sizeof symbol, &symbol,
+                         sizeof symbol) ||
+            symbol.st_shndx == SHN_UNDEF)
+            continue;
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT)
             want(pages, module->bias + symbol.st_value,
                  symbol.st_size < REACH ? symbol.st_size : REACH);
+        else
+            want_if_accessor(pages, module, &symbol);
+    }
+}
+
+/* libc's lead to the environment. */
+static void want_relocations(struct library_pages *pages, const struct module *module)
+{
+    struct target *target = pages->target;
+    want(pages, module_tag_address(target, module, DT_RELA), module_tag(target, module, DT_RELASZ));
+    want(pages, module_tag_address(target, module, DT_JMPREL),
+         module_tag(target, module, DT_PLTRELSZ));
 }
 
 static void want_segments(struct library_pages *pages, const struct module *module, bool described)
 {
-    want(pages, module->start, TARGET_PAGE);
+    /* The allocator's libraries are small, and some of their code is read. */
+    bool whole = starts_with(base_name(module->path), "libc10");
+    want(pages, module->start, whole ? module->end - module->start : TARGET_PAGE);
     for (size_t i = 0; i < module->segment_count; i++) {
         const Elf64_Phdr *segment = &module->segments[i];
         bool variables = described && segment->p_type == PT_LOAD && segment->p_flags & PF_W;
@@ -192,11 +224,16 @@ static bool is_extension(struct target *target, const struct module *module)
     return false;
 }
 
+static bool is_libc(const struct module *module)
+{
+    return starts_with(base_name(module->path), "libc.so") ||
+           starts_with(base_name(module->path), "libc-2.");
+}
+
 static bool is_described(struct target *target, const struct module *module)
 {
     const char *name = base_name(module->path);
-    return core_file_is_essential(module->path) || !strstr(name, ".so") ||
-           starts_with(name, "libc.so") || starts_with(name, "libc-") ||
+    return core_file_is_essential(module->path) || !strstr(name, ".so") || is_libc(module) ||
            starts_with(name, "gpumem") || is_extension(target, module);
 }
 
@@ -215,6 +252,8 @@ void library_pages_init(struct library_pages *pages, struct target *target)
         want_segments(pages, &module, described);
         if (described)
             want_symbols(pages, &module);
+        if (is_libc(&module))
+            want_relocations(pages, &module);
     }
 }
 

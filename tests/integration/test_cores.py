@@ -24,13 +24,15 @@ def resident(pid):
 
 def test_a_small_core_answers_as_the_job_does_without_its_libraries(forks, tmp_path):
     source = """
-        import collections, functools, gc, numpy, torch
+        import collections, functools, gc, numpy, os, torch
         from probe import pause
 
+        os.environ["RANK"] = "5"
         layer = torch.nn.Linear(64, 64, device="cuda")
         losses = collections.deque([layer(torch.empty(8, 64, device="cuda")).exp().sum()])
         boxed = numpy.empty(1, dtype=object)
         boxed[0] = functools.partial(print, torch.empty(1 << 20, device="cuda"))
+        pinned = torch.empty(1 << 12, pin_memory=True)
         gc.disable()
         garbage = [torch.empty(1 << 21, device="cuda")]
         garbage.append(garbage)
@@ -40,7 +42,7 @@ def test_a_small_core_answers_as_the_job_does_without_its_libraries(forks, tmp_p
         except RuntimeError:
             pause()
     """
-    core, commands = tmp_path / "core", [("blocks", "--all"), ("explain",)]
+    core, commands = tmp_path / "core", [("blocks", "--all"), ("summary",)]
     with forks.job(source) as job:
         live = [job.ask(*command) for command in commands]
         limit = resident(job.pid)
@@ -48,9 +50,11 @@ def test_a_small_core_answers_as_the_job_does_without_its_libraries(forks, tmp_p
         job.release()
     assert written["bytes"] == core.stat().st_size <= limit
     assert any("<garbage" in (block["owner"] or "") for block in live[0]["blocks"])
+    assert live[1]["pinned"]
     (tmp_path / "empty").mkdir()
     elsewhere = "--core", core, "--sysroot", tmp_path / "empty"
     assert [gpumem_json(*command, *elsewhere) for command in commands] == live
+    assert gpumem_json("summary", "--ranks", *elsewhere)["ranks"][0]["rank"] == 5
 
 
 PLAIN = """

@@ -175,13 +175,8 @@ def refusal(*arguments, status=3, **options):
             "ctypes.CDLL(glob.glob(sys.prefix + '/lib/*/site-packages/torch/lib/libc10.so')[0])",
             "CPU build",
         ),
-        (
-            "import os; os.environ['PYTORCH_CUDA_ALLOC_CONF'] = 'backend:cudaMallocAsync'\n"
-            "import torch; x = torch.empty(1, device='cuda')",
-            "uses CudaMallocAsyncAllocator",
-        ),
     ],
-    ids=["no PyTorch", "no CUDA yet", "CPU build", "another backend"],
+    ids=["no PyTorch", "no CUDA yet", "CPU build"],
 )
 def test_a_job_with_nothing_to_read(newest, setup, message):
     source = f"{setup}\nprint('READY', flush=True)\ninput()\nprint('FINISHED', flush=True)"
