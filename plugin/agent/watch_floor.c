@@ -59,28 +59,41 @@ static enum floor_event end_window(struct floor *floor, const struct floor_rule 
     return FLOOR_RISE;
 }
 
-enum floor_event floor_note(struct floor *floor, const struct floor_rule *rule, uint64_t size,
-                            uint64_t allocated)
+static enum floor_event end_stretch(struct floor *floor, const struct floor_rule *rule,
+                                    uint64_t allocated)
 {
-    floor->stretch_low = MIN(floor->stretch_low, allocated - size);
-    floor->turnover += size;
-    if (++floor->allocations < floor->stretch_end)
-        return FLOOR_NOTHING;
-
     uint64_t low = floor->stretch_low;
     bool starting = floor->windows < START_WINDOWS;
     enum floor_event event = starting ? during_start(floor, rule, low) : FLOOR_NOTHING;
     floor->stretch_low = UINT64_MAX;
     floor->stretch_end = floor->allocations + MAX(floor->stretch, FIRST_STRETCH);
 
+    int64_t now = rule->clock();
     if (!floor->window_start) {
-        floor->window_start = rule->clock();
+        floor->window_start = now;
         floor->window_low = low;
         floor->turnover = 0;
     }
     floor->window_low = MIN(floor->window_low, low);
     bool busy = !starting || floor->turnover / TURNOVERS >= allocated;
-    return !event && busy && rule->clock() - floor->window_start >= rule->window
-               ? end_window(floor, rule)
-               : event;
+    if (!event && busy && now - floor->window_start >= rule->window) {
+        floor->held = end_window(floor, rule);
+        floor->trough = low + rule->rise / STAIRS_IN_A_RISE;
+    }
+    return event;
+}
+
+enum floor_event floor_note(struct floor *floor, const struct floor_rule *rule, uint64_t size,
+                            uint64_t allocated)
+{
+    uint64_t level = allocated - size;
+    floor->stretch_low = MIN(floor->stretch_low, level);
+    floor->turnover += size;
+    bool ends = ++floor->allocations >= floor->stretch_end;
+    if (floor->held && (ends || level <= floor->trough)) {
+        enum floor_event event = floor->held;
+        floor->held = FLOOR_NOTHING;
+        return event;
+    }
+    return ends ? end_stretch(floor, rule, allocated) : FLOOR_NOTHING;
 }

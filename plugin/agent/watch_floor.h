@@ -43,6 +43,10 @@ struct floor {
     int64_t window_start;
     uint64_t window_low, earlier_low, turnover;
     unsigned windows;
+
+    /* Held back for a moment between steps, when a snapshot shows the floor and little else. */
+    enum floor_event held;
+    uint64_t trough;
 };
 
 /* For each allocation; `allocated` includes it. */

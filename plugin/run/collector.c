@@ -34,11 +34,13 @@ struct collector {
 /* A zombie has ended too, and its parent may be slow to notice. */
 static bool has_ended(int pid)
 {
+    if (kill(pid, 0) != 0 && errno == ESRCH)
+        return true;
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
     AUTO_FREE char *status = file_read(path);
     const char *name_end = status ? strrchr(status, ')') : NULL;
-    return name_end ? strncmp(name_end, ") Z", 3) == 0 : kill(pid, 0) != 0 && errno == ESRCH;
+    return name_end && strncmp(name_end, ") Z", 3) == 0;
 }
 
 static struct series *series_for(struct collector *collector, const struct watch_message *message)

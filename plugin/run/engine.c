@@ -8,7 +8,6 @@
 #include "snapshot/file/file.h"
 #include "target/core_write.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -91,8 +90,15 @@ static struct error *read_copy(struct reading *reading)
         error_free(error);
         return notice_lost(reading->message, COPY_DIED);
     }
-    if (error)
-        return error;
+    if (error) {
+        /* Its next step is for a job that can be asked again. */
+        error->message[strcspn(error->message, "\n")] = '\0';
+        if (ends_with(error->message, "."))
+            error->message[strlen(error->message) - 1] = '\0';
+        struct error *lost = notice_lost(reading->message, error->message);
+        error_free(error);
+        return lost;
+    }
     explain_gaps(reading);
     snapshot->origin.time = reading->message->time;
     snapshot->origin.occasion =
@@ -150,24 +156,27 @@ static struct error *write_file(struct reading *reading, bool is_core, FILE *tol
     return NULL;
 }
 
-static bool load_earlier(int earlier, struct snapshot *snapshot)
+/* Leaves this snapshot's tally for the next one, and gives the one that was there. */
+static bool swap_tally(const struct reading *reading, struct tally *earlier, struct tally *now)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", earlier);
-    struct error *error = earlier < 0 ? NULL : snapshot_load(path, snapshot);
+    struct error *error = tally_init(now, &reading->snapshot, ALL_DEVICES);
     error_free(error);
-    return !error && snapshot->graph.nodes.count;
+    FILE *kept = error ? NULL : fdopen(reading->errand->earlier, "r+");
+    if (!kept)
+        return false;
+    rewind(kept);
+    bool known = tally_read(earlier, kept);
+    rewind(kept);
+    tally_write(now, kept);
+    fclose(kept);
+    return known;
 }
 
-static void keep_as_earlier(const struct reading *reading)
+static void tell_who_grew(struct reading *reading, bool aloud)
 {
-    int earlier = reading->errand->earlier;
-    if (earlier < 0 || ftruncate(earlier, 0) != 0)
-        return;
-    CLEANUP(new_file_close)
-    struct new_file file = {.stream = fdopen(earlier, "w"), .name = copy_string("the baseline")};
-    if (file.stream)
-        error_free(snapshot_save(&reading->snapshot, false, &file));
+    CLEANUP(tally_free) struct tally earlier = {0}, now = {0};
+    if (swap_tally(reading, &earlier, &now) && aloud)
+        notice_growth(reading->out, &earlier, &now, reading->message->device);
 }
 
 /* The file comes first, since the job's end may soon take gpumem with it, and is named last. */
@@ -188,10 +197,11 @@ static void save_and_tell(struct reading *reading)
     frozen_news(errand->frozen, &news);
     notice_heading(reading->out, reading->message, snapshot, news.failures);
     analyse(reading);
-    CLEANUP(snapshot_free) struct snapshot earlier = {0};
-    if (snapshot->graph.nodes.count)
-        notice_verdict(reading->out, &reading->usage, &reading->verdict,
-                       load_earlier(errand->earlier, &earlier) ? &earlier : NULL);
+    bool failed = reading->message->kind == KIND_OUT_OF_MEMORY;
+    if (!failed)
+        tell_who_grew(reading, true);
+    if (snapshot->graph.nodes.count && (failed || reading->verdict.findings.count))
+        notice_verdict(reading->out, &reading->usage, &reading->verdict);
     if (snapshot->no_names)
         fprintf(reading->out, "gpumem: no Python names are shown: %s.\n", snapshot->no_names);
     if (snapshot->incomplete)
@@ -212,6 +222,7 @@ void engine_run(const struct errand *errand)
     struct error *error = read_copy(&reading);
     bool wanted = kind == KIND_OUT_OF_MEMORY || kind == KIND_GROWTH ||
                   (kind == KIND_EARLY_GROWTH && !error && is_early_leak(&reading));
+    errand->outcome->notices += wanted;
     if (wanted && !error)
         save_and_tell(&reading);
     else if (wanted)
@@ -226,8 +237,8 @@ void engine_run(const struct errand *errand)
         complain(&reading, write_file(&reading, true, reading.out));
         deliver(&reading);
     }
-    if (!error && (wanted || kind == KIND_BASELINE))
-        keep_as_earlier(&reading);
+    if (!error && kind == KIND_BASELINE)
+        tell_who_grew(&reading, false);
     error_free(error);
     errand->outcome->finished = true;
 }

@@ -14,6 +14,7 @@ enum { MAX_NOTICE = 32 << 10 };
 /* In memory that the collector shares. It lasts from one capture of a process to the next. */
 struct outcome {
     bool finished;                  /* this capture, whether or not it gave a file */
+    unsigned notices;               /* how many captures have had one */
     char stem[PATH_MAX];            /* of its files; "" for none */
     char notice[MAX_NOTICE];        /* what has not been printed yet */
     uint64_t blamed[GUARD_DEVICES]; /* on a leak, by the latest snapshot of growth */
@@ -23,7 +24,7 @@ struct errand {
     const struct plan *plan;
     struct frozen *frozen;
     bool aloud;  /* if not, the notice is left in the outcome */
-    int earlier; /* a file in memory for the snapshot that growth is compared with, or -1 */
+    int earlier; /* a file in memory for the tally that growth is compared with, or -1 */
     struct outcome *outcome;
 };
 

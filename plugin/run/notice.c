@@ -3,10 +3,14 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "output/explanation.h"
+#include "output/growth.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+
+enum { GROWTH_ROWS = 5, LEAST_SHARE = 50 };
 
 void notice_heading(FILE *out, const struct watch_message *message, const struct snapshot *snapshot,
                     uint64_t failures)
@@ -29,11 +33,19 @@ void notice_heading(FILE *out, const struct watch_message *message, const struct
         fputs(": out of memory.\n", out);
 }
 
-void notice_verdict(FILE *out, const struct usage *usage, const struct verdict *verdict,
-                    const struct snapshot *earlier)
+void notice_growth(FILE *out, const struct tally *earlier, const struct tally *now, int device)
+{
+    CLEANUP(changes_free) struct changes changes;
+    changes_init(&changes, earlier, now, device);
+    int64_t total = changes.after - changes.before;
+    fprintf(out, "Allocated since start-up or the last snapshot: %s\n", growth_text(total).text);
+    growth_print(out, &changes, GROWTH_ROWS, llabs(total) / LEAST_SHARE);
+    fputc('\n', out);
+}
+
+void notice_verdict(FILE *out, const struct usage *usage, const struct verdict *verdict)
 {
     const struct snapshot *snapshot = usage->paths.snapshot;
-    (void)earlier;
     CLEANUP(neighbours_free) struct neighbours neighbours;
     neighbours_find(snapshot, &neighbours);
     struct explanation explanation = {snapshot, verdict, &neighbours, .request = NULL};

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -77,25 +78,36 @@ void series_add(struct series *series, struct frozen *frozen)
     series->waiting[series->waiting_count++] = frozen;
 }
 
+static _Noreturn void be_engine(const struct errand *errand)
+{
+    prctl(PR_SET_NAME, "gpumem-engine");
+    /* For when the collector is no longer there to end it. */
+    rlim_t seconds = 2 * errand->plan->patience / SECOND;
+    setrlimit(RLIMIT_CPU, &(struct rlimit){seconds, seconds});
+    /* If the host runs short of memory, the kernel is to take this and not the job. */
+    FILE *score = fopen("/proc/self/oom_score_adj", "we");
+    if (score) {
+        fputs("1000", score);
+        fclose(score);
+    }
+    engine_run(errand);
+    _exit(0);
+}
+
 static void start_engine(struct series *series, struct workload *workload)
 {
     int64_t now = clock_steady();
     struct errand errand = {workload->plan, take_first(series),
-                            series->files < KEPT_FILES || now - series->started > LONG_QUIET,
+                            series->outcome->notices < KEPT_FILES ||
+                                now - series->started > LONG_QUIET,
                             series->earlier, series->outcome};
     series->outcome->finished = false;
     series->outcome->stem[0] = '\0';
     series->started = now;
     series->readings++;
     series->engine = fork();
-    if (series->engine == 0) {
-        prctl(PR_SET_NAME, "gpumem-engine");
-        /* For when the collector is no longer there to end it. */
-        rlim_t seconds = 2 * workload->plan->patience / SECOND;
-        setrlimit(RLIMIT_CPU, &(struct rlimit){seconds, seconds});
-        engine_run(&errand);
-        _exit(0);
-    }
+    if (series->engine == 0)
+        be_engine(&errand);
     if (series->engine < 0) {
         errand.frozen->message.error = errno;
         workload_complain(workload, notice_without_copy(&errand.frozen->message));

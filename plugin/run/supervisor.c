@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/duration.h"
+#include "base/progress.h"
 #include "commands/call.h"
 #include "run/collector.h"
 #include "run/frozen.h"
@@ -155,6 +156,13 @@ static void take_default_action(int number)
     sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
+/* It cancels a stop that came before it, and a later stop would cancel it. */
+static bool is_told_to_continue(void)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 && sigismember(&pending, SIGCONT);
+}
+
 static void pass_on(struct supervisor *self, const siginfo_t *info)
 {
     int number = info->si_signo;
@@ -165,6 +173,8 @@ static void pass_on(struct supervisor *self, const siginfo_t *info)
     bool widespread = witness_saw(self->witness.link, number, info->si_pid) || from_terminal;
     bool from_within =
         info->si_code <= 0 && (info->si_pid == self->job || info->si_pid == getpid());
+    if (stops && is_told_to_continue())
+        return;
     if (!from_within && (!widespread || getpgid(self->job) != getpgrp()))
         kill(self->job, number);
 }
@@ -180,7 +190,7 @@ static void follow_job(struct supervisor *self)
             pass_on(self, &info);
         reap(self);
         /* Only if asked to: whoever stops the job by its own pid would not wake this process. */
-        if (self->job_stopped_by && self->asked_to_stop) {
+        if (self->job_stopped_by && self->asked_to_stop && !is_told_to_continue()) {
             self->asked_to_stop = false;
             take_default_action(self->job_stopped_by);
         }
@@ -196,7 +206,9 @@ static void await_files(const struct assistant *collector, int64_t patience)
     sigaddset(&interrupt, SIGINT);
     sigtimedwait(&interrupt, NULL, &(struct timespec){0}); /* That one was for the job. */
     shutdown(collector->link, SHUT_WR);
-    for (int64_t deadline = clock_steady() + patience + LAST_WORDS; clock_steady() < deadline;) {
+    for (int64_t start = clock_steady(); clock_steady() < start + patience + LAST_WORDS;) {
+        progress_show("seconds spent on the last capture", PROGRESS_COUNT,
+                      (clock_steady() - start) / SECOND, 0);
         if (poll(&(struct pollfd){collector->link, POLLIN, 0}, 1, TICK_MILLISECONDS) > 0) {
             waitpid(collector->pid, NULL, 0);
             return;
@@ -232,6 +244,7 @@ struct error *supervisor_run(const struct plan *plan)
     }
     if (self.collector.pid)
         await_files(&self.collector, plan->patience);
+    progress_clear();
     if (WIFEXITED(self.status))
         _exit(WEXITSTATUS(self.status));
     prctl(PR_SET_DUMPABLE, 0); /* Its core would replace the job's. */

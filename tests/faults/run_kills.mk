@@ -1,0 +1,5 @@
+.PHONY: faults-run
+faults-run:
+	scripts/setup demo
+	$(MAKE) -j$$(nproc) all
+	PYTHONPATH=tests/integration python3 tests/faults/run_kills.py 200
