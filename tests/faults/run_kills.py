@@ -46,7 +46,7 @@ def kill(pid):
 
 
 def torch_round(run, victim, delay):
-    """Return whether it was killed, whether the job was harmed, whether a file was saved, and the time.
+    """Return (the victim was killed, the job was harmed, a file was saved, seconds).
 
     The victim is killed `delay` seconds after it is first seen, or never if that is None.
     """

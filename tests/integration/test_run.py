@@ -159,7 +159,7 @@ def test_the_oldest_build_with_a_recording_and_a_core(tmp_path):
     core = file.with_suffix(".core")
     assert core.stat().st_mode & 0o777 == 0o600
     assert gpumem_json("explain", "--core", core) == explained(file)
-    lazily = ("-iex", "set auto-solib-add off", "-ex", "sharedlibrary gpumem|libc10_cuda")
+    lazily = ("-iex", "set auto-solib-add off", "-ex", r"sharedlibrary gpumem-agent\|libc10_cuda")
     trace = run("gdb", "-nx", "-batch", *lazily, "-ex", "bt 8", BUILDS[0].python, core).stdout
     assert "CUDACachingAllocator" in trace
 
