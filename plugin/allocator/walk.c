@@ -12,6 +12,8 @@ struct chain {
     addr_t head, address;
 };
 
+enum { HEADER_WORDS = 64 };
+
 /* A Block's fields, copied so that each is read once and in the order of memory. */
 struct header {
     addr_t at, prev, next, address;
@@ -29,6 +31,7 @@ struct walk {
     VEC(struct header) headers; /* of the listed blocks, by `at` */
     size_t expected;            /* the next of them to be looked for, most likely */
     struct block_layout layout;
+    size_t header_size;
     VEC(struct chain) chains;
     struct device found; /* the counters as the walk has them */
     size_t listed_met;
@@ -64,22 +67,38 @@ static const char *list_blocks(struct walk *walk, const struct device_layout *la
 
 static struct header read_header(const struct walk *walk, addr_t at)
 {
+    static const uint64_t unreadable[HEADER_WORDS];
     const struct block_layout *layout = &walk->layout;
-
+    uint64_t spare[HEADER_WORDS];
+    const uint64_t *words = target_view(walk->target, at, spare, walk->header_size);
+    words = words ? words : unreadable;
+    const uint8_t *bytes = (const uint8_t *)words;
     return (struct header){.at = at,
-                           .prev = field(walk, at, layout->prev),
-                           .next = field(walk, at, layout->prev + 8),
-                           .address = field(walk, at, layout->address),
-                           .size = field(walk, at, layout->size),
-                           .requested = field(walk, at, layout->size + 8),
-                           .allocated = target_u8(walk->target, at + layout->allocated),
-                           .mapped =
-                               !layout->mapped || target_u8(walk->target, at + layout->mapped)};
+                           .prev = words[layout->prev / 8],
+                           .next = words[layout->prev / 8 + 1],
+                           .address = words[layout->address / 8],
+                           .size = words[layout->size / 8],
+                           .requested = words[layout->size / 8 + 1],
+                           .allocated = bytes[layout->allocated],
+                           .mapped = !layout->mapped || bytes[layout->mapped]};
+}
+
+static size_t header_size(const struct block_layout *layout)
+{
+    unsigned ends[] = {layout->prev + 16, layout->address + 8, layout->size + 16,
+                       layout->allocated + 1, layout->mapped + 1};
+    size_t size = 0;
+    for (size_t i = 0; i < LENGTH(ends); i++)
+        size = ends[i] > size ? ends[i] : size;
+    return size;
 }
 
 static const char *read_headers(struct walk *walk)
 {
     enum { ACTIVE = 1 };
+    walk->header_size = header_size(&walk->layout);
+    if (walk->header_size > 8UL * HEADER_WORDS)
+        return "the fields of its blocks lie too far apart";
     address_list *listed = &walk->listed;
     for (size_t i = 0; i < listed->count; i++) {
         if (listed->items[i] % 8)

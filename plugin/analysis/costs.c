@@ -1,6 +1,8 @@
 /* How unnatural each step is in a name. Ten is one attribute. */
 #include "analysis/paths.h"
 
+#include <string.h>
+
 enum {
     CALL = 15, /* for each of the user's frames between this one and the outermost */
     MAX_CALLS = 8,
@@ -83,7 +85,7 @@ static uint32_t cost_of_edge(const struct snapshot *snapshot, const uint8_t *bel
     if (source->kind == NODE_TENSOR && target->kind == NODE_STORAGE)
         cost += is_partial_view(snapshot, source, edge->to);
     if ((edge->step == STEP_ATTRIBUTE || edge->step == STEP_STRING) && edge->name[0] == '_')
-        cost += PRIVATE_NAME;
+        cost += PRIVATE_NAME + (strcmp(edge->name, "__class__") == 0 ? LIBRARY : 0);
     if (belonging[edge->to] & REGISTERED &&
         (target->kind == NODE_TENSOR || source->kind == NODE_FRAME))
         cost += ALIAS;
@@ -98,6 +100,18 @@ static uint32_t cost_of_edge(const struct snapshot *snapshot, const uint8_t *bel
            (edge->flags & EDGE_ROUNDABOUT ? ROUNDABOUT : 0);
 }
 
+/* sys counts as the user's for the sake of its last exception. The rest of it, such as sys.modules,
+ * leads everywhere. */
+static void discount_sys(struct paths *paths)
+{
+    const struct graph *graph = paths->graph;
+    each_edge (root, graph, ROOT_NODE)
+        if (root->step == STEP_USER_MODULE && root->name && strcmp(root->name, "sys") == 0)
+            each_edge (edge, graph, root->to)
+                if (edge->step != STEP_STRING || !starts_with(edge->name, "last_"))
+                    paths->costs[edge - graph->edges.items] += LIBRARY;
+}
+
 void costs_assign(struct paths *paths)
 {
     const struct graph *graph = paths->graph;
@@ -107,6 +121,8 @@ void costs_assign(struct paths *paths)
         each_edge (edge, graph, node)
             paths->costs[edge - graph->edges.items] =
                 cost_of_edge(paths->snapshot, belonging, node, edge);
+
+    discount_sys(paths);
 
     /* What a function was passed is better known by its caller's name for it. */
     uint64_t depth = 0, calls = 0;

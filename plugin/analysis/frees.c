@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum fate { UNTOUCHED, UNREACHABLE, ALIVE, FREED_AT_ONCE };
+enum fate { UNTOUCHED, UNREACHABLE, ALIVE, FREED_AT_ONCE, WITH_PARENT };
 
 void frees_init(struct frees *frees, const struct paths *paths)
 {
@@ -19,7 +19,16 @@ void frees_free(struct frees *frees)
     free(frees->counts);
 }
 
-static void find_suspects(struct frees *frees, const edge_list *edges, node_list *suspects)
+/* One that holds nothing and has no other holder goes with its parent, with no need to play it. */
+static bool is_simple_leaf(const struct paths *paths, uint32_t node)
+{
+    const struct node *leaf = paths_node(paths, node);
+    return !leaf->edge_count && !(leaf->flags & (NODE_FINALIZES | NODE_WEAK_CALLBACK)) &&
+           paths->first_holder[node + 1] - paths->first_holder[node] == 1;
+}
+
+static void find_suspects(struct frees *frees, const edge_list *edges, node_list *suspects,
+                          node_list *leaves)
 {
     const struct paths *paths = frees->paths;
     vec_each (edge, edges) {
@@ -28,9 +37,11 @@ static void find_suspects(struct frees *frees, const edge_list *edges, node_list
         for (uint32_t i = 0; place->parent.edge == *edge && i < place->size;) {
             uint32_t node = paths->order[place->first + i];
             bool is_new = frees->fates[node] == UNTOUCHED;
-            if (is_new)
-                vec_push(suspects, node);
-            frees->fates[node] = UNREACHABLE;
+            if (is_new) {
+                bool leaf = is_simple_leaf(paths, node);
+                vec_push(leaf ? leaves : suspects, node);
+                frees->fates[node] = leaf ? WITH_PARENT : UNREACHABLE;
+            }
             i += is_new ? 1 : paths->places[node].size;
         }
     }
@@ -152,14 +163,22 @@ static bool revive_permanent_cycles(struct frees *frees, const node_list *suspec
 struct freed frees_if_cut(struct frees *frees, const edge_list *edges)
 {
     const struct paths *paths = frees->paths;
-    AUTO_FREE node_list suspects = {0};
-    find_suspects(frees, edges, &suspects);
+    AUTO_FREE node_list suspects = {0}, leaves = {0};
+    find_suspects(frees, edges, &suspects, &leaves);
     revive_held(frees, &suspects, false);
     struct freed freed = {.at_least = revive_held(frees, &suspects, true)};
     freed.at_least |= revive_finalized(frees, &suspects);
     count_references_down(frees, &suspects);
     freed.at_least |= revive_permanent_cycles(frees, &suspects);
 
+    vec_each (leaf, &leaves) {
+        const struct place *place = &paths->places[*leaf];
+        enum fate fate =
+            frees->cut[place->parent.edge] ? FREED_AT_ONCE : frees->fates[place->parent.from];
+        freed.bytes += fate != ALIVE ? place->bytes : 0;
+        freed.at_once += fate == FREED_AT_ONCE ? place->bytes : 0;
+        frees->fates[*leaf] = UNTOUCHED;
+    }
     vec_each (index, &suspects) {
         const struct node *node = paths_node(paths, *index);
         enum fate fate = frees->fates[*index];

@@ -132,10 +132,18 @@ static void group_by_path(struct builder *builder, const match_list *matches, gr
 {
     bool fold = folds_items(builder, matches);
     CLEANUP(map_free) struct map places = {0};
+    const char *folding = NULL; /* the prefix of the match before, if that went into [*] */
+    uint64_t place = 0;
     vec_each (match, matches) {
         const struct edge *edge = paths_edge(builder->paths, match->edge);
         bool autograd = spell_is_autograd(builder->paths, edge);
-        if (autograd || (fold && spell_is_subscript(&match->before, edge))) {
+        bool folded = fold && spell_is_subscript(&match->before, edge);
+        if (folded && match->prefix == folding) {
+            vec_push(&groups->items[place].matches, *match);
+            continue;
+        }
+        folding = folded ? match->prefix : NULL;
+        if (autograd || folded) {
             text_truncate(&builder->text, 0);
             text_add(&builder->text, match->prefix);
             text_add(&builder->text, autograd ? WHOLE_GRAPH : "[*]");
@@ -143,7 +151,7 @@ static void group_by_path(struct builder *builder, const match_list *matches, gr
             spell_match(builder, match);
         }
         const char *path = text_string(&builder->text);
-        uint64_t key = map_hash_string(path), place;
+        uint64_t key = map_hash_string(path);
         while (map_get(&places, key, &place) && strcmp(groups->items[place].path, path) != 0)
             key += 2;
         if (!map_get(&places, key, &place)) {
@@ -274,7 +282,8 @@ static void fill_row(struct builder *builder, const struct group *group, const e
         const struct edge *edge = paths_edge(paths, match->edge);
         if (edge->step == STEP_CYCLE)
             vec_push(&cycles, match->edge);
-        if (!match->owned && (builder->seen[edge->to] == builder->rows))
+        if (!paths_node(paths, edge->to)->edge_count ||
+            (!match->owned && builder->seen[edge->to] == builder->rows))
             continue;
         builder->seen[edge->to] = builder->rows;
         look_behind(builder, edge->to,

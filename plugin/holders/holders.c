@@ -8,10 +8,12 @@
 
 #include <stdlib.h>
 
+enum { USUAL_OBJECTS = 300000 }; /* in all modules, after `import torch` */
+
 struct walk {
     struct reader reader;
     bool has_python;
-    size_t next;           /* the first node that has not been looked at */
+    size_t next;           /* the first node that is not yet known to need reading */
     VEC(uint32_t) natives; /* put off, since only a scan can read them */
     VEC(uint32_t) bulk;    /* put off, since the proof may not need them */
     uint64_t bulk_items;
@@ -43,36 +45,56 @@ static void read_or_put_off(struct walk *walk, uint32_t index)
     walk->bulk_items += items;
 }
 
-static void read_new_nodes(struct walk *walk)
+static void read_node(struct walk *walk, uint32_t node)
 {
     struct reader *reader = &walk->reader;
-    for (; walk->next < reader->web.nodes.count && !reader->web.overflowed; walk->next++) {
-        uint32_t node = walk->next;
-        switch (reader->web.nodes.items[node].reading) {
-        case READ_PYTHON:
-            read_or_put_off(walk, node);
-            break;
-        case READ_FRAME:
-            read_frame(reader, node);
-            break;
-        case READ_INTRUSIVE:
-            read_intrusive(reader, node);
-            break;
-        case READ_AUTOGRAD:
-            read_autograd_node(reader, node);
-            break;
-        case READ_NATIVE:
-            vec_push(&walk->natives, node);
-            break;
-        default:
-            break;
-        }
+    switch (reader->web.nodes.items[node].reading) {
+    case READ_PYTHON:
+        read_or_put_off(walk, node);
+        break;
+    case READ_FRAME:
+        read_frame(reader, node);
+        break;
+    case READ_INTRUSIVE:
+        read_intrusive(reader, node);
+        break;
+    case READ_AUTOGRAD:
+        read_autograd_node(reader, node);
+        break;
+    case READ_NATIVE:
+        vec_push(&walk->natives, node);
+        break;
+    default:
+        break;
+    }
+}
+
+struct run {
+    uint32_t next, end;
+};
+
+/* Depth first, since what has just been found is still in the processor's cache. */
+static void read_new_nodes(struct walk *walk)
+{
+    const struct web *web = &walk->reader.web;
+    AUTO_FREE VEC(struct run) runs = {0};
+    while (!web->overflowed) {
+        if (walk->next < web->nodes.count)
+            vec_push(&runs, (struct run){walk->next, web->nodes.count});
+        walk->next = web->nodes.count;
+        if (!runs.count)
+            return;
+        struct run *run = &runs.items[runs.count - 1];
+        uint32_t node = run->next++;
+        runs.count -= run->next == run->end;
+        read_node(walk, node);
     }
 }
 
 /* Blocks come first among the nodes, in the snapshot's order. */
 static void add_blocks(struct reader *reader)
 {
+    vec_reserve(&reader->web.nodes, reader->snapshot->blocks.count + USUAL_OBJECTS);
     vec_each (block, &reader->snapshot->blocks)
         if (block->state == BLOCK_ALLOCATED)
             block->node = web_add(&reader->web, (struct web_node){.address = block->address,
@@ -102,8 +124,8 @@ static void from_bulk(struct walk *walk)
 
 static void from_small_bulk(struct walk *walk)
 {
-    enum { OBJECTS_IN_MODULES = 200000 }; /* roughly, after `import torch` */
-    if (walk->bulk.count && walk->bulk_items < OBJECTS_IN_MODULES)
+
+    if (walk->bulk.count && walk->bulk_items < USUAL_OBJECTS)
         from_bulk(walk);
 }
 

@@ -183,6 +183,8 @@ void publish_graph(struct reader *reader)
         .python_half = allocate(count, sizeof(uint32_t)),
     };
     assign_places(&publisher);
+    vec_reserve(&snapshot->graph.nodes, 2 * snapshot->blocks.count);
+    vec_reserve(&snapshot->graph.edges, 2 * snapshot->blocks.count);
     for (uint32_t node = 0; node < count; node++) {
         uint32_t twin = reader->web.nodes.items[node].twin;
         if (publisher.place[node] != NO_NODE && (!twin || publisher.python_half[twin] != node))

@@ -36,6 +36,7 @@ static void spread(const struct web *web, const struct holders *holders, bool *m
                    const bool *barrier)
 {
     AUTO_FREE VEC(uint32_t) pending = {0};
+    vec_reserve(&pending, web->nodes.count);
     for (uint32_t node = 1; node < web->nodes.count; node++)
         if (marked[node])
             vec_push(&pending, node);

@@ -5,20 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GROUP_PAGES = 64, GROUP = GROUP_PAGES * TARGET_PAGE, FEW_PAGES = 4, MAX_SLAB = 16 << 20 };
+enum { GROUP = GROUP_PAGES * TARGET_PAGE, FEW_PAGES = 4, MAX_SLAB = 16 << 20 };
 /* A group is read whole once its small reads have cost a good part of that. */
 enum { SMALL_READS = 6, SMALL_READS_NEAR_BUSY = 1 };
 /* Python's arenas are four groups long, and each lies below the one before. */
 enum { NEIGHBOURHOOD = 4, BUSY_PAGES = 48 };
 /* After that a group is kept, so no order of reading can make the ring thrash. */
 enum { MAX_STREAMS = 3 };
-
-struct page_group {
-    addr_t start;
-    uint64_t tried, used; /* a bit for each page */
-    unsigned small_reads, streams;
-    const uint8_t *pages[GROUP_PAGES];
-};
 
 void pages_clear(struct page_cache *cache)
 {
@@ -57,7 +50,7 @@ static bool is_near_busy(const struct page_cache *cache, addr_t number)
 {
     for (addr_t near = number - NEIGHBOURHOOD; near != number + NEIGHBOURHOOD + 1; near++) {
         const struct page_group *group = near == number ? NULL : find_group(cache, near);
-        if (group && __builtin_popcountll(group->used) >= BUSY_PAGES)
+        if (group && group->uses >= BUSY_PAGES)
             return true;
     }
     return false;
@@ -70,11 +63,10 @@ static uint8_t *take_from_ring(struct page_cache *cache, struct page_group *grou
         slot->bytes = take_room(cache, GROUP);
     struct page_group *old = slot->group;
     for (size_t page = 0; old && page < GROUP_PAGES; page++) {
-        if (old->pages[page] != slot->bytes + page * TARGET_PAGE)
+        if (old->loaded[page] != slot->bytes + page * TARGET_PAGE)
             continue;
-        old->pages[page] = NULL;
+        old->loaded[page] = old->used[page] = NULL;
         old->tried &= ~(1ULL << page);
-        cache->recent[(old->start / TARGET_PAGE + page) % RECENT_PAGES] = (struct recent_page){0};
     }
     slot->group = group;
     group->streams++;
@@ -94,8 +86,8 @@ static void read_pages(struct target *target, struct page_group *group, size_t f
             group->tried |= 1ULL << page++;
         for (; got >= TARGET_PAGE; got -= TARGET_PAGE, at += TARGET_PAGE, page++) {
             group->tried |= 1ULL << page;
-            if (!group->pages[page])
-                group->pages[page] = at;
+            if (!group->loaded[page])
+                group->loaded[page] = at;
         }
     }
     progress_show("reading", PROGRESS_BYTES, target->bytes_read, 0);
@@ -143,6 +135,8 @@ const uint8_t *pages_load(struct target *target, addr_t number)
         }
         fill(target, mapping, group, page);
     }
-    group->used |= 1ULL << page;
-    return group->pages[page];
+    cache->recent[number / GROUP_PAGES % RECENT_GROUPS] =
+        (struct recent_group){number / GROUP_PAGES + 1, group};
+    group->uses += group->used[page] != group->loaded[page];
+    return group->used[page] = group->loaded[page];
 }

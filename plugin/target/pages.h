@@ -9,15 +9,23 @@
 
 #include "target/target.h"
 
-enum { RECENT_PAGES = 2048, RING_GROUPS = 16 };
+enum { GROUP_PAGES = 64, RECENT_GROUPS = 4096, RING_GROUPS = 16 };
+
+struct page_group {
+    const uint8_t *used[GROUP_PAGES];   /* the pages that have been asked for */
+    const uint8_t *loaded[GROUP_PAGES]; /* those, and what was read with them */
+    uint64_t tried;                     /* a bit for each page */
+    addr_t start;
+    unsigned uses, small_reads, streams;
+};
 
 /* All zeros is an empty cache. */
 struct page_cache {
-    /* Look here first, at the page's number modulo RECENT_PAGES. NULL is an unreadable page. */
-    struct recent_page {
-        addr_t number;
-        const uint8_t *bytes;
-    } recent[RECENT_PAGES];
+    /* Look here first, at the group's number modulo RECENT_GROUPS, and then among its `used`. */
+    struct recent_group {
+        addr_t number_plus_one;
+        const struct page_group *group;
+    } recent[RECENT_GROUPS];
 
     struct map index; /* from a group's number, plus one, to its place in `groups` */
     VEC(struct page_group *) groups;

@@ -111,15 +111,28 @@ const struct mapping *target_mapping(const struct target *target, addr_t address
     return NULL;
 }
 
+static inline const uint8_t *at_hand(const struct target *target, addr_t address)
+{
+    addr_t page = address / TARGET_PAGE, group = page / GROUP_PAGES;
+    const struct recent_group *recent = &target->cache->recent[group % RECENT_GROUPS];
+    return recent->number_plus_one == group + 1 ? recent->group->used[page % GROUP_PAGES] : NULL;
+}
+
 /* Our copy of `address`, good to the end of its page and until the next call; NULL if there is
  * none. */
 static inline const uint8_t *locate(struct target *target, addr_t address)
 {
-    addr_t number = address / TARGET_PAGE;
-    struct recent_page *recent = &target->cache->recent[number % RECENT_PAGES];
-    if (recent->number != number)
-        *recent = (struct recent_page){number, pages_load(target, number)};
-    return recent->bytes ? recent->bytes + address % TARGET_PAGE : NULL;
+    const uint8_t *page = at_hand(target, address);
+    if (__builtin_expect(!page, false))
+        page = address < TARGET_PAGE ? NULL : pages_load(target, address / TARGET_PAGE);
+    return page ? page + address % TARGET_PAGE : NULL;
+}
+
+void target_expect(const struct target *target, addr_t address)
+{
+    const uint8_t *page = at_hand(target, address);
+    if (page)
+        __builtin_prefetch(page + address % TARGET_PAGE);
 }
 
 bool target_read(struct target *target, addr_t address, void *into, size_t size)
@@ -136,6 +149,13 @@ bool target_read(struct target *target, addr_t address, void *into, size_t size)
         size -= part;
     }
     return true;
+}
+
+const uint64_t *target_view(struct target *target, addr_t address, uint64_t *spare, size_t size)
+{
+    if (address % sizeof *spare == 0 && address % TARGET_PAGE + size <= TARGET_PAGE)
+        return (const uint64_t *)locate(target, address);
+    return target_read(target, address, spare, size) ? spare : NULL;
 }
 
 bool target_read_string(struct target *target, addr_t address, char *into, size_t size)
@@ -182,6 +202,8 @@ bool target_is_pointer(struct target *target, uint64_t value)
 {
     if (value % 8 || value < TARGET_PAGE)
         return false;
+    if (at_hand(target, value))
+        return true;
     const struct mapping *mapping = target_mapping(target, value);
     return mapping && mapping->readable;
 }

@@ -74,6 +74,9 @@ const struct mapping *target_mapping(const struct target *target, addr_t address
 
 /* All of the bytes, or false. */
 bool target_read(struct target *target, addr_t address, void *into, size_t size);
+/* The same without a copy, where the bytes are aligned and on one page; otherwise they go into
+ * `spare`. Good until the next read. NULL where they cannot all be read. */
+const uint64_t *target_view(struct target *target, addr_t address, uint64_t *spare, size_t size);
 /* A C string; false if it is unreadable or does not fit. */
 bool target_read_string(struct target *target, addr_t address, char *into, size_t size);
 
@@ -82,6 +85,9 @@ bool target_read_string(struct target *target, addr_t address, char *into, size_
 uint64_t target_word(struct target *target, addr_t address);
 uint32_t target_u32(struct target *target, addr_t address);
 uint8_t target_u8(struct target *target, addr_t address);
+
+/* A hint that `address` will be read soon. It reads nothing from the target. */
+void target_expect(const struct target *target, addr_t address);
 
 /* Whether `value` could point to an object: aligned, and inside a mapping that may be read. */
 bool target_is_pointer(struct target *target, uint64_t value);

@@ -3,7 +3,7 @@
 #include "holders/python/objects.h"
 #include "holders/python/value.h"
 
-enum { LIST_ITEMS = 24 };
+enum { LIST_ITEMS = 24, AHEAD = 8 };
 
 /* `count` pointers from `items` on, numbered from `first`. */
 static void link_items(struct reader *reader, addr_t items, uint64_t count, uint64_t first)
@@ -11,13 +11,19 @@ static void link_items(struct reader *reader, addr_t items, uint64_t count, uint
     addr_t item;
     for (uint64_t i = 0; count <= MAX_PYTHON_ITEMS && i < count &&
                          target_read(reader->target, items + 8 * i, &item, sizeof item);
-         i++)
+         i++) {
+        if (i + AHEAD < count)
+            target_expect(reader->target, target_word(reader->target, items + 8 * (i + AHEAD)));
         link_object(reader, item, (struct link){.step = STEP_INDEX, .index = first + i});
+    }
 }
 
 void link_entries(struct reader *reader, struct entries entries, int references_to_key)
 {
-    while (entries_next(&entries)) {
+    struct entries ahead = entries;
+    for (int lead = 0; entries_next(&entries); lead--) {
+        for (; lead < AHEAD && entries_next(&ahead); lead++)
+            target_expect(reader->target, ahead.value);
         uint32_t key = entries.string_keys ? ROOT_NODE : object_node(reader, entries.key);
         /* The entry of an lru_cache holds its key again, and goes when the key does. */
         int references =

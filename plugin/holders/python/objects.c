@@ -98,6 +98,8 @@ static void scan_word(struct reader *reader, addr_t object, uint64_t offset)
 
 static void link_fields(struct reader *reader, addr_t object, const struct python_type *type)
 {
+    for (size_t i = 1; i < type->field_count; i++)
+        target_expect(reader->target, target_word(reader->target, object + type->fields[i].offset));
     for (size_t i = 0; i < type->field_count; i++) {
         const struct field *field = &type->fields[i];
         if (field->known)

@@ -30,8 +30,8 @@ static addr_t only_impl(struct reader *reader, addr_t wrapper, const struct pyth
 {
     struct target *target = reader->target;
     addr_t at = wrapper + OBJECT_BODY, impl = target_word(target, at);
-    if (target_word(target, impl) != reader->plain.impl_class &&
-        role_of(reader, impl) != ROLE_TENSOR) {
+    addr_t vtable = target_word(target, impl);
+    if (!vtable || (vtable != reader->plain.impl_class && role_of(reader, impl) != ROLE_TENSOR)) {
         if (target_u8(target, at)) /* it is borrowed */
             return 0;
         at += 8;
@@ -49,11 +49,13 @@ static addr_t only_impl(struct reader *reader, addr_t wrapper, const struct pyth
 }
 
 /* Copies an object of just that class, with one holder. Returns its members, or NULL. */
-static const uint64_t *read_sole(struct reader *reader, addr_t object, const char *class,
-                                 addr_t *vtable, uint64_t *words, size_t count)
+static inline const uint64_t *read_sole(struct reader *reader, addr_t object, const char *class,
+                                        addr_t *vtable, uint64_t *words, size_t count)
 {
-    if (!target_read(reader->target, object, words, 8 * count) || (uint32_t)words[1] != 1)
+    const uint64_t *view = target_view(reader->target, object, words, 8 * count);
+    if (!view || (uint32_t)view[1] != 1)
         return NULL;
+    memmove(words, view, 8 * count);
     if ((!*vtable || words[0] != *vtable) && !class_is(reader, object, class))
         return NULL;
     *vtable = words[0];

@@ -75,9 +75,12 @@ struct shape {
 static bool read_shape(struct target *target, addr_t at, struct shape *shape)
 {
     enum { CUDA = 1 };
-    uint64_t words[DTYPE / 8 + 1];
-    if (!target_read(target, at, words, sizeof words) || words[0] > MAX_DIMENSIONS)
+    uint64_t spare[DTYPE / 8 + 1];
+    const uint64_t *words = target_view(target, at, spare, sizeof spare);
+    if (!words || words[0] > MAX_DIMENSIONS ||
+        (uint8_t)(words[DEVICE / 8] >> DEVICE % 8 * 8) != CUDA)
         return false;
+    uint64_t elements = words[ELEMENTS / 8];
     shape->dimensions = words[0];
     shape->dtype = words[DTYPE / 8] & 0xffff;
     if (shape->dimensions <= INLINE_DIMENSIONS)
@@ -89,8 +92,7 @@ static bool read_shape(struct target *target, addr_t at, struct shape *shape)
         if (shape->sizes[i] < 0 ||
             __builtin_mul_overflow(shape->elements, shape->sizes[i], &shape->elements))
             return false;
-    return shape->elements == words[ELEMENTS / 8] &&
-           (uint8_t)(words[DEVICE / 8] >> DEVICE % 8 * 8) == CUDA;
+    return shape->elements == elements;
 }
 
 static unsigned find_sizes(struct reader *reader, const struct graph *graph, uint32_t first)

@@ -1,0 +1,61 @@
+"""The walk's short cuts are taken, and change no answer."""
+
+import re
+
+import pytest
+
+from holders_rig import MIB, Holder, row_at
+from rig import gpumem
+
+pytestmark = pytest.mark.per_torch
+
+COUNT = 5000
+
+
+def objects_read(job):
+    found = re.search(r"holders +([\d,]+) objects", gpumem("doctor", "--pid", job.pid).stdout)
+    return int(found[1].replace(",", ""))
+
+
+def test_plain_tensors_and_bulk(forks):
+    source = f"""
+        kept = [small() for _ in range({COUNT})]
+        records = [[i] for i in range({10 * COUNT})]
+    """
+    with forks.job(Holder("", source, "", "kept.clear()").script()) as job:
+        assert COUNT < objects_read(job) < 4 * COUNT  # which the tensors' parts alone would be
+        row = row_at(job.ask("owners")["owners"], "kept[*]")
+        blocks = job.ask("blocks")["blocks"]
+        assert row["frees"] == job.release()[0] == 512 * COUNT
+    assert {(b["dtype"], *b["shape"]) for b in blocks} == {("float32", 1)}
+
+
+def test_what_only_looks_plain(forks):
+    source = f"""
+        first = small()
+        attribute = small(); attribute.extra = big()
+        storage = small(); storage.untyped_storage().extra = big()
+        keeps_storage = hasattr(storage.untyped_storage(), "extra")
+        shared = big(); alias = shared.detach()
+        wrapped = big(); wrapper = wrapped.untyped_storage()
+        watched = big(); watcher = weakref.ref(watched, print)
+        torch.Tensor.extra = big()
+        records = [[i] for i in range({COUNT})]
+        records[1].append(big())
+        shapes = [torch.empty([2] * n, dtype=dtype, device="cuda")
+                  for n in (0, 1, 1, 7) for dtype in (torch.int8, torch.half)]
+        if not keeps_storage:
+            storage.extra = big()
+    """
+    cut = "[globals().pop(name) for name in ('attribute', 'storage', 'shared', 'wrapped')]"
+    with forks.job(Holder("", source, "", cut).script()) as job:
+        owners = job.ask_both_ways("owners")["owners"]
+        blocks = {block["owner"]: block for block in job.ask("blocks")["blocks"]}
+        freed = job.release()[1]
+    assert row_at(owners, "attribute")["frees"] == row_at(owners, "storage")["frees"] == freed / 2
+    assert freed == 24 * MIB + 1024
+    assert row_at(owners, "watched")["at_least"]
+    assert {"torch.Tensor.extra", "records[1][1]"} <= set(blocks)
+    assert [
+        (blocks[f"shapes[{i}]"]["dtype"], blocks[f"shapes[{i}]"]["shape"]) for i in range(8)
+    ] == [(dtype, [2] * n) for n in (0, 1, 1, 7) for dtype in ("int8", "float16")]
