@@ -54,6 +54,7 @@ struct target {
     uint64_t bytes_read;
     struct arena arena; /* lives as long as the target */
     struct page_cache *cache;
+    struct heap *heap; /* see heap.h */
 };
 
 struct target *target_new(const struct source *source, void *state);
