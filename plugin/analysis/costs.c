@@ -86,6 +86,10 @@ static uint32_t cost_of_edge(const struct snapshot *snapshot, const uint8_t *bel
         cost += is_partial_view(snapshot, source, edge->to);
     if ((edge->step == STEP_ATTRIBUTE || edge->step == STEP_STRING) && edge->name[0] == '_')
         cost += PRIVATE_NAME + (strcmp(edge->name, "__class__") == 0 ? LIBRARY : 0);
+    /* A library's class is best known by the module that exports it. */
+    for (const char *dot = edge->step == STEP_LIBRARY_MODULE ? edge->name : NULL; dot && *dot;
+         dot++)
+        cost += *dot == '.' ? 1 : 0;
     if (belonging[edge->to] & REGISTERED &&
         (target->kind == NODE_TENSOR || source->kind == NODE_FRAME))
         cost += ALIAS;

@@ -2,6 +2,7 @@
 
 #include "allocator/allocator.h"
 #include "base/clock.h"
+#include "base/duration.h"
 #include "base/progress.h"
 #include "base/size.h"
 #include "base/text.h"
@@ -9,6 +10,7 @@
 #include "history/history.h"
 #include "holders/holders.h"
 #include "holders/python/value.h"
+#include "output/terminal.h"
 #include "ranks/origin.h"
 #include "snapshot/file/file.h"
 
@@ -180,6 +182,18 @@ struct error *capture_call(struct call *call, unsigned parts, struct snapshot *s
     return error ? error : capture(target, parts, snapshot);
 }
 
+static void note_pause(struct call *call, const struct snapshot *snapshot, unsigned parts)
+{
+    if (!snapshot->live || !snapshot->paused_microseconds || fflush(call->out) != 0)
+        return;
+    bool avoidable = snapshot->paused_microseconds >= LONG_PAUSE_MICROSECONDS &&
+                     (parts & CAPTURE_HOLDERS) == CAPTURE_HOLDERS;
+    terminal_print(call->notes, STYLE_FAINT, "gpumem: the job was paused for %s.%s",
+                   duration_text((int64_t)snapshot->paused_microseconds).text,
+                   avoidable ? " `blocks --no-owners` needs far less." : "");
+    fputc('\n', call->notes);
+}
+
 struct error *capture_and_print(struct call *call, unsigned parts,
                                 struct error *(*print)(struct call *call,
                                                        const struct snapshot *snapshot,
@@ -191,14 +205,12 @@ struct error *capture_and_print(struct call *call, unsigned parts,
     if (error)
         return error;
 
-    if (snapshot.live && snapshot.paused_microseconds >= LONG_PAUSE_MICROSECONDS)
-        fprintf(call->notes,
-                "gpumem: the job was paused for %.1f s. `blocks --no-owners` needs far less.\n",
-                (double)snapshot.paused_microseconds / 1e6);
     if (snapshot.no_names && (parts & CAPTURE_HOLDERS) == CAPTURE_HOLDERS)
         fprintf(call->notes, "gpumem: no Python names are shown: %s.\n", snapshot.no_names);
     if (!snapshot.incomplete || has_proved_device(&snapshot) || !(parts & CAPTURE_BLOCKS))
         error = print(call, &snapshot, context);
+    if (!snapshot.incomplete && !error)
+        note_pause(call, &snapshot, parts);
     if (!snapshot.incomplete)
         return error;
     /* What is missing may be the very reason that the command failed. */

@@ -189,9 +189,9 @@ def test_a_python_that_cannot_be_read(newest):
     """
     with Job(newest, source) as job:
         result = gpumem("blocks", "--top", "1", "--pid", job.pid)
-    assert result.stderr == (
-        "gpumem: no Python names are shown: this gpumem does not know Python 3.99.\n"
-    )
+    names, pause = result.stderr.splitlines()
+    assert names == "gpumem: no Python names are shown: this gpumem does not know Python 3.99."
+    assert pause.startswith("gpumem: the job was paused for ")
     assert " ".join(result.stdout.splitlines()[1].split()[4:]) == (
         "float32[1000, 3000] activation <unseen holder> → Tensor → ExpBackward0"
     )

@@ -26,6 +26,8 @@ def test_plain_tensors_and_bulk(forks):
         assert COUNT < objects_read(job) < 4 * COUNT  # which the tensors' parts alone would be
         row = row_at(job.ask("owners")["owners"], "kept[*]")
         blocks = job.ask("blocks")["blocks"]
+        note = gpumem("owners", "--pid", job.pid).stderr
+        assert re.match(r"gpumem: the job was paused for [\d.]+ m?s\.", note)
         assert row["frees"] == job.release()[0] == 512 * COUNT
     assert {(b["dtype"], *b["shape"]) for b in blocks} == {("float32", 1)}
 
