@@ -51,6 +51,8 @@ static void drop_burst(struct floors *floors)
     if (floors->first + PARTS + doubtful > floors->end)
         doubtful = floors->end - floors->first - PARTS;
     size_t end = floors->end - doubtful;
+    for (size_t i = end; i < floors->end; i++) /* one that has ended is in no doubt */
+        end = floors->windows[i - 1].low > floors->windows[i].low + height * 3 / 4 ? i + 1 : end;
     if (floors->kept[floors->end - 1] - floors->kept[end - 1] <= height + height / 2)
         floors->end = end;
 }
