@@ -65,22 +65,20 @@ $(BUILD)/unit/%: $(BUILD)/checked/tests/unit/%.c.o $(UNIT_HELPERS) $(CHECKED_OBJ
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZE) $^ $(LIBS) -lcmocka -o $@
 
-$(BUILD)/damage: $(BUILD)/checked/tests/fuzz/damage.c.o $(CHECKED_OBJECTS)
-	$(CC) $(SANITIZE) $^ $(LIBS) -o $@
-
 test:
 	scripts/setup test
-	$(MAKE) -j$$(nproc) all $(UNIT_TESTS) $(BUILD)/damage
+	$(MAKE) -j$$(nproc) all $(UNIT_TESTS)
 	$(MAKE) unit-test integration-test
+	$(MAKE) -j$$(nproc) fuzz-short faults-short
 
 # Every test on every build, and the random ones for longer.
 long-test:
-	GPUMEM_SEEDS=25 GPUMEM_REQUESTS=200 GPUMEM_DAMAGE_ROUNDS=500 $(MAKE) test PYTEST_FLAGS=--every-build
+	GPUMEM_SEEDS=25 GPUMEM_REQUESTS=200 $(MAKE) test PYTEST_FLAGS=--every-build
 
 unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
-integration-test: all $(BUILD)/damage
+integration-test: all
 	"$(CACHE)/tools/bin/pytest" -n auto --dist loadgroup tests/integration $(PYTEST_FLAGS)
 
 lint:

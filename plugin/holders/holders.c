@@ -196,7 +196,7 @@ struct error *holders_read(struct python *python, const struct holders_options *
             block->node = NO_NODE;
         return error_new(ERROR_TARGET,
                          "owners are left out: gpumem reads at most %s objects and %s references.",
-                         count_text(MAX_WEB_NODES).text, count_text(MAX_WEB_LINKS).text);
+                         count_text(reader->web.max_nodes).text, count_text(MAX_WEB_LINKS).text);
     }
     if (walk.has_python)
         read_collector_state(reader);

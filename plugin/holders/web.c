@@ -8,6 +8,9 @@ void web_init(struct web *web)
 {
     /* Objects with a header are 32 bytes or more, and blocks 512. */
     *web = (struct web){.objects.grain = 5, .blocks.grain = 9};
+    const char *chosen = getenv("GPUMEM_MAX_OBJECTS");
+    double most = chosen ? strtod(chosen, NULL) : 0;
+    web->max_nodes = most >= 1 && most < MAX_WEB_NODES ? (size_t)most : MAX_WEB_NODES;
     vec_push(&web->nodes, (struct web_node){.type = "", .references = NOT_COUNTED});
 }
 
@@ -29,7 +32,7 @@ uint32_t web_find(const struct web *web, addr_t address)
 
 uint32_t web_add(struct web *web, struct web_node node)
 {
-    web->overflowed |= web->nodes.count >= MAX_WEB_NODES;
+    web->overflowed |= web->nodes.count >= web->max_nodes;
     if (web->overflowed)
         return ROOT_NODE;
     bool is_block = node.kind == NODE_BLOCK && node.address % BLOCK_ALIGNMENT == 0;

@@ -65,9 +65,11 @@ struct web {
     size_t proofs[PROOF_REJECTED]; /* how many links there are of each */
     uint32_t current;              /* the node that links are being added to */
     bool opaque;                   /* Python's collector cannot follow its links */
+    size_t max_nodes;
     bool overflowed;
 };
 
+/* GPUMEM_MAX_OBJECTS lowers the limit, for a job that must not be paused for long. */
 void web_init(struct web *web);
 void web_free(struct web *web);
 
