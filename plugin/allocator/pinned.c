@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-enum { MUTEX_SIZE = 40, MAX_BEFORE_POOL = 512, MAX_CACHE = 2048, MAX_BLOCK = 192 };
+enum { MUTEX_SIZE = 40, MAX_BEFORE_POOL = 512, MAX_COUNTERS = 512, MAX_BLOCK = 192 };
 
 struct search {
     struct target *target;
@@ -113,26 +113,29 @@ static void read_pool_in(struct search *search, addr_t object, bool outermost)
     }
 }
 
-/* Whether it has counters, as two Stats in a row that have counted something. */
-static bool read_counters(struct target *target, addr_t cache, uint64_t *blocks, uint64_t *bytes)
+enum counters { NO_COUNTERS, COUNTERS_DIFFER, COUNTERS_AGREE };
+
+/* They are its last member: two Stats in a row. With nothing freed, or everything, the words just
+ * beside them look the same, so any place that agrees will do. */
+static enum counters ask_counters(struct target *target, addr_t cache, uint64_t blocks,
+                                  uint64_t bytes)
 {
     struct {
         uint64_t current, peak, allocated, freed;
     } stats[2];
+    enum counters counters = NO_COUNTERS;
     uint64_t size = malloc_size(target, cache);
-    for (addr_t at = cache; at + sizeof stats <= cache + (size < MAX_CACHE ? size : 0); at += 8) {
-        bool fits = target_read(target, at, stats, sizeof stats);
+    for (uint64_t back = sizeof stats; back <= size && back < MAX_COUNTERS; back += 8) {
+        bool fits = target_read(target, cache + size - back, stats, sizeof stats);
         for (size_t i = 0; fits && i < LENGTH(stats); i++)
             fits = stats[i].peak && stats[i].current <= stats[i].peak &&
                    stats[i].peak <= stats[i].allocated &&
                    stats[i].current == stats[i].allocated - stats[i].freed;
-        if (fits && stats[0].allocated <= stats[1].allocated) {
-            *blocks = stats[0].current;
-            *bytes = stats[1].current;
-            return true;
-        }
+        if (fits && stats[0].current == blocks && stats[1].current == bytes)
+            return COUNTERS_AGREE;
+        counters = fits ? COUNTERS_DIFFER : counters;
     }
-    return false;
+    return counters;
 }
 
 static int by_address(const void *a, const void *b)
@@ -153,14 +156,14 @@ static bool read_cache(struct target *target, addr_t cache, struct snapshot *sna
         read_pool_in(&search, search.private_pools.items[i], false);
 
     vec_sort(&search.blocks, by_address);
-    uint64_t found = 0, end = 0, blocks, bytes;
+    uint64_t found = 0, end = 0;
     vec_each (block, &search.blocks) {
         search.inconsistent |= block->address < end;
         end = block->address + block->size;
         found += block->size;
     }
-    bool counted = read_counters(target, cache, &blocks, &bytes);
-    if (search.inconsistent || (counted && (blocks != search.blocks.count || bytes != found))) {
+    enum counters counters = ask_counters(target, cache, search.blocks.count, found);
+    if (search.inconsistent || counters == COUNTERS_DIFFER) {
         snapshot_add_fact(snapshot, "pinned", "left out: its tables and counters disagree");
         return true;
     }
@@ -168,7 +171,7 @@ static bool read_cache(struct target *target, addr_t cache, struct snapshot *sna
         vec_push(&snapshot->pinned, *block);
     snapshot->pinned_known = true;
     snapshot_add_fact(snapshot, "pinned", "%s blocks, on which its two tables%s agree",
-                      count_text(search.blocks.count).text, counted ? " and its counters" : "");
+                      count_text(search.blocks.count).text, counters ? " and its counters" : "");
     return true;
 }
 

@@ -104,10 +104,10 @@ static bool list_async(struct target *target, addr_t table, pointer_list *pointe
     if (!list_entries(target, table, &entries))
         return false;
     vec_each (entry, &entries)
-        vec_push(pointers, (struct pointer){target_word(target, *entry),
-                                            target_word(target, *entry + STREAM),
-                                            target_word(target, *entry + SIZE),
-                                            target_u8(target, *entry + DEVICE)});
+        vec_push(pointers,
+                 (struct pointer){target_word(target, *entry), target_word(target, *entry + STREAM),
+                                  target_word(target, *entry + SIZE),
+                                  target_u8(target, *entry + DEVICE)});
     return true;
 }
 
@@ -127,7 +127,8 @@ static const char *prove(const pointer_list *pointers, struct snapshot *snapshot
         if (pointer->device >= snapshot->devices.count || !pointer->address || !pointer->size ||
             pointer->size >= SIZE_LIMIT || pointer->address + pointer->size < pointer->size)
             return "its table has an entry that is no block";
-        if (last && last->device == pointer->device && last->address + last->size > pointer->address)
+        if (last && last->device == pointer->device &&
+            last->address + last->size > pointer->address)
             return "two blocks overlap";
         found[pointer->device] += pointer->size;
         last = pointer;
@@ -178,11 +179,11 @@ struct error *pointers_read(struct target *target, const struct allocator *alloc
     vec_sort(&pointers, by_device_and_address);
     const char *problem = listed ? prove(&pointers, snapshot) : "its table is inconsistent";
     if (problem)
-        return error_new(ERROR_UNPROVED, "the blocks of %s are left out: %s.\n%s",
-                         allocator->backend, problem,
-                         target->damage ? target->damage
-                                        : "If the job is inside the allocator, let it run a "
-                                          "moment; otherwise this build's layout is new to gpumem.");
+        return error_new(
+            ERROR_UNPROVED, "the blocks of %s are left out: %s.\n%s", allocator->backend, problem,
+            target->damage ? target->damage
+                           : "If the job is inside the allocator, let it run a "
+                             "moment; otherwise this build's layout is new to gpumem.");
     vec_each (pointer, &pointers)
         add_block(snapshot, pointer);
     vec_each (device, &snapshot->devices)

@@ -95,8 +95,9 @@ static void blame_outside_or_pool(const struct inquiry *inquiry, const struct ac
         (struct finding){
             .kind = FINDING_OUTSIDE_ALLOCATOR,
             .bytes = account->outside,
-            .problem = say(inquiry, "%s of the card's %s is in the driver's pool or taken by others.",
-                           size_text(account->outside).text, size_text(failure->capacity).text),
+            .problem =
+                say(inquiry, "%s of the card's %s is in the driver's pool or taken by others.",
+                    size_text(account->outside).text, size_text(failure->capacity).text),
             .evidence =
                 say(inquiry, "PyTorch had allocated only %s, and %s was free, when it needed %s.",
                     size_text(failure->allocated).text, size_text(failure->free).text,

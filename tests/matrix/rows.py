@@ -7,6 +7,7 @@ BUILD_TESTS = (
     "integration/test_cases.py",
     "integration/test_holders_python.py",
     "integration/test_holders_torch.py",
+    "integration/test_modes.py",
     "integration/test_property.py",
     "integration/test_break.py::test_every_kind_stops_with_pytorchs_own_figures",
 )

@@ -72,3 +72,12 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(UNUSED nvmlDevice_t device, un
     *count = 0;
     return NVML_SUCCESS;
 }
+
+#ifdef nvmlGpuFabricInfo_v2
+/* Some releases take anything but success for an error, even on a card without NVLink. */
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(UNUSED nvmlDevice_t device, nvmlGpuFabricInfoV_t *info)
+{
+    info->state = NVML_GPU_FABRIC_STATE_NOT_SUPPORTED;
+    return NVML_SUCCESS;
+}
+#endif
