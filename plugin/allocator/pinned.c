@@ -156,11 +156,12 @@ static bool read_cache(struct target *target, addr_t cache, struct snapshot *sna
         read_pool_in(&search, search.private_pools.items[i], false);
 
     vec_sort(&search.blocks, by_address);
-    uint64_t found = 0, end = 0;
+    uint64_t found = 0, end = 0, bytes[BLOCK_FREE + 1] = {0};
     vec_each (block, &search.blocks) {
         search.inconsistent |= block->address < end;
         end = block->address + block->size;
         found += block->size;
+        bytes[block->state] += block->size;
     }
     enum counters counters = ask_counters(target, cache, search.blocks.count, found);
     if (search.inconsistent || counters == COUNTERS_DIFFER) {
@@ -170,8 +171,11 @@ static bool read_cache(struct target *target, addr_t cache, struct snapshot *sna
     vec_each (block, &search.blocks)
         vec_push(&snapshot->pinned, *block);
     snapshot->pinned_known = true;
-    snapshot_add_fact(snapshot, "pinned", "%s blocks, on which its two tables%s agree",
-                      count_text(search.blocks.count).text, counters ? " and its counters" : "");
+    snapshot_add_fact(
+        snapshot, "pinned",
+        "%s bytes allocated, %s pending and %s cached, on which its two tables%s agree",
+        count_text(bytes[BLOCK_ALLOCATED]).text, count_text(bytes[BLOCK_PENDING_FREE]).text,
+        count_text(bytes[BLOCK_FREE]).text, counters ? " and its counters" : "");
     return true;
 }
 

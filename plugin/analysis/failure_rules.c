@@ -46,8 +46,8 @@ static void blame_cache(const struct inquiry *inquiry, const struct account *acc
     if (!exact && account->fit.unusable[worst] < account->cached / 2)
         worst = OBSTACLE_SPLIT;
     const char *owner = pinning_owner(inquiry);
-    const char *advice = "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, which lets the "
-                         "free pieces be given back and joined.";
+    const char *advice = "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True (PyTorch 2.1 and "
+                         "later), which lets the free pieces be given back and joined.";
     if (worst == OBSTACLE_PRIVATE_POOL)
         advice =
             "Delete the CUDA graphs that are no longer replayed, or capture them into one pool.";

@@ -46,7 +46,7 @@ def check_the_card_can_shrink_while_the_job_runs():
             allocate(100 * MIB)
         except torch.cuda.OutOfMemoryError as error:
             message = str(error)
-    assert "24.00 MiB is free" in message
+    assert " 24.00 MiB is free" in message or " 24.00 MiB free" in message
     allocate(100 * MIB)
 
 
@@ -110,7 +110,15 @@ def check_a_capture_allocates_from_its_own_pool():
         torch.cuda.current_stream().wait_stream(side)
     graph.replay()
     outside = allocate(30 * MIB)
-    pools = {each["address"]: each["segment_pool_id"] for each in torch.cuda.memory_snapshot()}
+    segments = torch.cuda.memory_snapshot()
+    if "segment_pool_id" not in segments[0]:
+        # Such a release shows a live graph's pool only by not emptying it.
+        address = inside.data_ptr()
+        del inside
+        torch.cuda.empty_cache()
+        assert address in [each["address"] for each in torch.cuda.memory_snapshot()]
+        return
+    pools = {each["address"]: each["segment_pool_id"] for each in segments}
     assert pools[inside.data_ptr()] == graph.pool()
     # PyTorch 2.1 gives the pool only to the stream that began the capture.
     if torch.__version__ >= (2, 2):

@@ -80,6 +80,7 @@ def _runtime_variables(name, nogpu):
 # What some releases lack, and the text in a file of the package that shows it without an import.
 FEATURES = {
     "expandable segments": ("lib/libc10_cuda.so", "expandable_segments"),
+    "snapshot files": ("cuda/memory.py", "def _dump_snapshot"),
     "MemPool": ("cuda/memory.py", "def use_mem_pool"),
     "switch for caching": ("cuda/memory.py", "def caching_allocator_enable"),
     "pinned statistics": ("cuda/memory.py", "def host_memory_stats"),

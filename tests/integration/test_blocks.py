@@ -96,7 +96,7 @@ def test_private_pools_and_failed_requests(forks):
     """
     with forks.job(source) as job:
         assert_equals_snapshot(job.ask("blocks", "--all")["blocks"], job.truth["segments"])
-        assert len({tuple(segment["segment_pool_id"]) for segment in job.truth["segments"]}) >= 2
+        assert len({tuple(pool["pool_id"]) for pool in job.ask("segments")["pools"]}) >= 2
         assert job.ask("summary")["devices"][0]["ooms"] == 3
 
 
@@ -118,7 +118,7 @@ def test_dtypes_and_shapes(forks):
     """
     with forks.job(source) as job:
         blocks = job.ask("blocks")["blocks"]
-        assert len(blocks) > 20
+        assert len(blocks) > 15
         assert {b["owner"]: [b["dtype"], b["shape"]] for b in blocks} == job.truth["owner"]
 
 

@@ -376,7 +376,10 @@ def test_small_hoards_count_together(newest_forks):
     assert [finding["owner"] for finding in findings] == [f"meter{n}[*]" for n in range(10)]
 
 
-@pytest.mark.parametrize("settings", ["", "expandable_segments:True"])
+@pytest.mark.parametrize(
+    "settings",
+    ["", pytest.param("expandable_segments:True", marks=pytest.mark.needs("expandable segments"))],
+)
 def test_what_the_usual_remedies_would_free(forks, settings):
     source = f"""
         import gc, os, random, torch

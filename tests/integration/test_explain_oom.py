@@ -46,7 +46,12 @@ HISTORY = """
 
 
 @pytest.mark.parametrize(
-    "settings", ["", "expandable_segments:True", "max_split_size_mb:24,roundup_power2_divisions:4"]
+    "settings",
+    [
+        "",
+        pytest.param("expandable_segments:True", marks=pytest.mark.needs("expandable segments")),
+        "max_split_size_mb:24,roundup_power2_divisions:4",
+    ],
 )
 def test_a_request_fares_as_explain_says(forks, settings):
     seed = f"{forks.build.name} {settings}"
@@ -95,7 +100,10 @@ def test_the_card_at_a_stop_is_as_the_exception_then_says(build, tmp_path):
         message = job.answer()
 
     oom = answer["oom"]
-    assert re.search(rf"1000\.00 MiB of which {oom['free'] // MIB}\.00 MiB is free", message)
+    free = oom["free"] // MIB
+    assert re.search(
+        rf"1000\.00 MiB (of which|total capacity;.*;) {free}\.00 MiB (is )?free", message
+    )
     assert (oom["moment"], oom["device"], oom["request"]) == ("stopped", 1, 400 * MIB)
     assert (oom["outside"], oom["capacity"]) == (300 * MIB, 1000 * MIB)
     assert oom["allocated"] + oom["cached"] + oom["outside"] + oom["free"] == oom["capacity"]

@@ -93,13 +93,10 @@ PINNED = """
 
 def test_pinned_memory(forks):
     with forks.job(PINNED) as job:
-        pinned = job.ask("summary", "--no-owners")["pinned"]
-    assert pinned == {
-        "allocated": 8 * MIB + 40 * 128,
-        "pending_free": 4096,
-        "cached": MIB,
-        "blocks": 41,
-    }
+        fact = job.ask("doctor")["facts"]["pinned"]
+    assert fact.startswith(
+        f"{8 * MIB + 40 * 128:,} bytes allocated, 4,096 pending and {MIB:,} cached"
+    )
 
 
 @pytest.mark.needs("pinned statistics")
@@ -116,8 +113,9 @@ def test_pinned_memory_of_a_graph_agrees_with_the_counters(forks):
         pause()
     """
     with forks.job(source) as job:
-        assert job.ask("doctor")["facts"]["pinned"].endswith("and its counters agree")
-        assert job.ask("summary", "--no-owners")["pinned"]["allocated"] == 12 * MIB
+        fact = job.ask("doctor")["facts"]["pinned"]
+    assert fact.startswith(f"{12 * MIB:,} bytes allocated")
+    assert fact.endswith("and its counters agree")
 
 
 @pytest.mark.needs("MemPool")

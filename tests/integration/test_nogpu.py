@@ -25,7 +25,13 @@ def test_pytorch_runs_on_it(build):
         assert json.loads(job.expect("FAILED ")) == []
 
 
-@pytest.mark.parametrize("backend", ["expandable_segments:True", "backend:cudaMallocAsync"])
+@pytest.mark.parametrize(
+    "backend",
+    [
+        pytest.param("expandable_segments:True", marks=pytest.mark.needs("expandable segments")),
+        "backend:cudaMallocAsync",
+    ],
+)
 def test_other_backends_fill_and_empty_the_card(build, backend):
     script = """
         import torch

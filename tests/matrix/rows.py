@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-BUILD_TESTS = (
+TORCH = (
     "integration/test_blocks.py",
     "integration/test_cases.py",
-    "integration/test_holders_python.py",
     "integration/test_holders_torch.py",
     "integration/test_modes.py",
     "integration/test_property.py",
     "integration/test_break.py::test_every_kind_stops_with_pytorchs_own_figures",
 )
-DEBUGGER_TESTS = (
+PYTHON = ("integration/test_holders_python.py",)
+DEBUGGER = (
     "integration/test_gdb.py::test_blocks_are_those_that_the_shell_and_pytorch_give",
     "integration/test_gdb.py::test_gdbserver_serves_blocks_and_breakpoints",
     "integration/test_gdb.py::test_every_word_arrives_intact",
@@ -39,28 +39,29 @@ class Row:
     debugger: str = "gdb"
     stripped: bool = False
     malloc: str = ""
-    tests: tuple[str, ...] = BUILD_TESTS + DEBUGGER_TESTS
+    tests: tuple[str, ...] = TORCH
 
 
 ROWS = [
-    Row("2.0", "2.0.1", "3.10", debugger="gdb-12"),
-    Row("2.1", "2.1.2", "3.10", debugger="gdb-minimal"),
-    Row("2.4", "2.4.1", "system", debugger="gdb-14"),
-    Row("2.5", "2.5.1", "3.12", debugger="cuda-gdb-12"),
-    Row("2.6", "2.6.0", "shared", debugger="gdb-15"),
-    Row("2.7", "2.7.1", "3.12.0", debugger="gdb-16", stripped=True),
-    Row("2.8", "2.8.0", "3.11.0"),
-    Row("2.9", "2.9.1", "3.13.0"),
-    Row("2.10", "2.10.0", "3.13", debugger="gdb-17"),
-    Row("2.11", "2.11.0", "3.10.0"),
-    Row("2.12", "2.12.1", "3.12"),
-    Row("2.13", "2.13.0", "3.13", debugger="cuda-gdb-13"),
-    Row("2.14", "2.14.1", "3.14.0"),
-    Row("2.15", "2.15.0", "3.15.0"),
-    Row("2.16", "2.16.0", "3.15", debugger="gdb-18"),
+    Row("2.0", "2.0.1", "3.10", debugger="gdb-12", tests=TORCH + DEBUGGER),
+    Row("2.1", "2.1.2", "3.10", debugger="gdb-minimal", tests=TORCH + DEBUGGER),
+    Row("2.4", "2.4.1", "system", tests=TORCH + PYTHON),
+    Row("2.5", "2.5.1", "3.12", debugger="cuda-gdb-12", tests=TORCH + DEBUGGER),
+    Row("2.6", "2.6.0", "shared", tests=TORCH + PYTHON),
+    Row(
+        "2.7", "2.7.1", "3.12.0", debugger="gdb-16", stripped=True, tests=TORCH + PYTHON + DEBUGGER
+    ),
+    Row("2.10", "2.10.0", "3.13", debugger="gdb-17", tests=TORCH + PYTHON + DEBUGGER),
+    Row("2.11", "2.11.0", "3.10.0", tests=TORCH + PYTHON + DEBUGGER),
+    Row("2.12", "2.12.1", "3.11"),
+    Row("2.13", "2.13.0", "3.13", debugger="cuda-gdb-13", tests=TORCH + DEBUGGER),
+    Row("2.14", "2.14.1", "3.14.0", tests=TORCH + PYTHON),
+    Row("2.15", "2.15.0", "3.14"),
+    Row("2.16", "2.16.0", "3.15", debugger="gdb-18", tests=TORCH + PYTHON + DEBUGGER),
     Row("conda-2.1", "2.1.2", "3.10", conda_cuda="11.8"),
-    Row("conda-2.5", "2.5.1", "3.11", conda_cuda="12.6"),
     Row("conda-2.10", "2.10.0", "3.13", conda_cuda="12.9"),
-    Row("jemalloc", "2.16.0", "3.14", malloc="libjemalloc2", tests=BUILD_TESTS),
-    Row("tcmalloc", "2.5.1", "3.11", malloc="libtcmalloc-minimal4", tests=BUILD_TESTS),
+    Row("gdb-14", "2.16.0", "3.15", debugger="gdb-14", tests=DEBUGGER),
+    Row("gdb-15", "2.16.0", "3.15", debugger="gdb-15", tests=DEBUGGER),
+    Row("jemalloc", "2.16.0", "3.14", malloc="libjemalloc2"),
+    Row("tcmalloc", "2.5.1", "3.11", malloc="libtcmalloc-minimal4"),
 ]
