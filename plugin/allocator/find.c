@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define ALLOCATOR_SYMBOL "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
+#define PLUGGABLE "N5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocatorE"
 
 static struct error *explain_absence(struct target *target, struct allocator *allocator)
 {
@@ -117,15 +118,19 @@ struct error *allocator_find(struct target *target, struct allocator *allocator)
     } else if (strcmp(class->name, "CudaMallocAsyncAllocator") == 0) {
         allocator->kind = BACKEND_ASYNC;
         pointers_find_async(target, allocator);
+    } else if (rtti_is_a(class, PLUGGABLE) && pointers_find_pluggable(target, allocator)) {
+        allocator->kind = BACKEND_PLUGGABLE;
     } else {
         allocator->state = ALLOCATOR_OTHER_BACKEND;
         return error_new(ERROR_TARGET,
-                         "%s uses a pluggable allocator, %s, whose blocks gpumem cannot read.\n"
+                         "%s uses %s, which keeps no list of its blocks that gpumem can trust.\n"
                          "Run the job without change_current_allocator().",
                          target->name, class->name);
     }
     if (!allocator->device_count && (glimpsed || target->damage))
         return unreadable(target, allocator);
+    if (allocator->devices)
+        heap_recognise(target, allocator->devices);
     return settle_state(target, allocator);
 }
 

@@ -124,7 +124,7 @@ static enum counters ask_counters(struct target *target, addr_t cache, uint64_t 
         uint64_t current, peak, allocated, freed;
     } stats[2];
     enum counters counters = NO_COUNTERS;
-    uint64_t size = malloc_size(target, cache);
+    uint64_t size = heap_rounds_widely(target) ? 0 : malloc_size(target, cache);
     for (uint64_t back = sizeof stats; back <= size && back < MAX_COUNTERS; back += 8) {
         bool fits = target_read(target, cache + size - back, stats, sizeof stats);
         for (size_t i = 0; fits && i < LENGTH(stats); i++)

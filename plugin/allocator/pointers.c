@@ -12,6 +12,12 @@ enum { VECTOR_NEIGHBOURHOOD = 64, TABLE_NEIGHBOURHOOD = 256 };
 enum { STREAMS = 8, STREAM = STREAMS + SKA_TABLE_SIZE, DEVICE = STREAM + 8, SIZE = DEVICE + 8 };
 enum { MAX_ENTRY = 160 };
 
+/* A pluggable allocator comes from make_shared. It has its callbacks, and then its table. */
+enum { SHARED_COUNT_SIZE = 16, MAX_PLUGGABLE = 1024 };
+
+/* The releases that have this free a block without taking it out of the table. */
+#define BYPASSING_DELETER "_ZN5torch4cuda22CUDAPluggableAllocator36CUDAPluggableAllocatorDeleterContext4freeEv"
+
 struct pointer {
     addr_t address, stream;
     uint64_t size;
@@ -88,16 +94,6 @@ void pointers_find_async(struct target *target, struct allocator *allocator)
     }
 }
 
-bool pointers_read_counters(struct target *target, const struct allocator *allocator,
-                            struct device *device)
-{
-    uint64_t used;
-    if (!target_read(target, allocator->devices + 8UL * device->index, &used, sizeof used))
-        return false;
-    device->allocated = device->active = device->requested = device->reserved = used;
-    return true;
-}
-
 static bool list_async(struct target *target, addr_t table, pointer_list *pointers)
 {
     AUTO_FREE address_list entries = {0};
@@ -108,6 +104,57 @@ static bool list_async(struct target *target, addr_t table, pointer_list *pointe
                  (struct pointer){target_word(target, *entry), target_word(target, *entry + STREAM),
                                   target_word(target, *entry + SIZE),
                                   target_u8(target, *entry + DEVICE)});
+    return true;
+}
+
+/* An entry has the pointer, its size, its device and its stream. */
+static bool list_pluggable(struct target *target, addr_t table, pointer_list *pointers)
+{
+    AUTO_FREE address_list entries = {0};
+    if (!stl_hash_elements(target, table, &entries))
+        return false;
+    vec_each (entry, &entries)
+        /* It is also asked for no bytes at all. */
+        if (target_word(target, *entry + 8))
+            vec_push(pointers, (struct pointer){.address = target_word(target, *entry),
+                                                .size = target_word(target, *entry + 8),
+                                                .device = target_u8(target, *entry + 16),
+                                                .stream = target_word(target, *entry + 24)});
+    return true;
+}
+
+bool pointers_find_pluggable(struct target *target, struct allocator *allocator)
+{
+    struct module library;
+    if (module_find(target, "libtorch_cuda.so", &library) &&
+        module_symbol(target, &library, BYPASSING_DELETER))
+        return false;
+    addr_t at = allocator->object, end = at + MAX_PLUGGABLE;
+    while (at < end && !stl_is_hash(target, at))
+        at += 8;
+    allocator->table = at;
+    allocator->device_count = 1;
+    heap_recognise(target, allocator->object - SHARED_COUNT_SIZE);
+    AUTO_FREE pointer_list pointers = {0};
+    list_pluggable(target, at, &pointers);
+    vec_each (pointer, &pointers)
+        if (pointer->device >= allocator->device_count && pointer->device < MAX_DEVICES)
+            allocator->device_count = pointer->device + 1;
+    return at < end;
+}
+
+bool pointers_read_counters(struct target *target, const struct allocator *allocator,
+                            struct device *device)
+{
+    uint64_t used = 0;
+    AUTO_FREE pointer_list pointers = {0};
+    if (allocator->kind == BACKEND_ASYNC
+            ? !target_read(target, allocator->devices + 8UL * device->index, &used, sizeof used)
+            : !list_pluggable(target, allocator->table, &pointers))
+        return false;
+    vec_each (pointer, &pointers)
+        used += (int)pointer->device == device->index ? pointer->size : 0;
+    device->allocated = device->active = device->requested = device->reserved = used;
     return true;
 }
 
@@ -175,7 +222,8 @@ struct error *pointers_read(struct target *target, const struct allocator *alloc
                          count_text(MAX_BLOCKS).text);
 
     AUTO_FREE pointer_list pointers = {0};
-    bool listed = list_async(target, allocator->table, &pointers);
+    bool counts = allocator->kind == BACKEND_ASYNC;
+    bool listed = (counts ? list_async : list_pluggable)(target, allocator->table, &pointers);
     vec_sort(&pointers, by_device_and_address);
     const char *problem = listed ? prove(&pointers, snapshot) : "its table is inconsistent";
     if (problem)
@@ -188,7 +236,7 @@ struct error *pointers_read(struct target *target, const struct allocator *alloc
         add_block(snapshot, pointer);
     vec_each (device, &snapshot->devices)
         device->proved = true;
-    snapshot_add_fact(snapshot, "blocks", "%s live pointers add up to the backend's counts",
-                      count_text(pointers.count).text);
+    snapshot_add_fact(snapshot, "blocks", "%s live pointers %s", count_text(pointers.count).text,
+ counts ? "add up to the backend's counts" : "fill the pluggable allocator's table, which has no counts of bytes");
     return NULL;
 }

@@ -122,18 +122,3 @@ bool ska_elements(struct target *target, addr_t at, size_t size, address_list *e
     }
     return found == table.count;
 }
-
-uint64_t malloc_size(struct target *target, addr_t address)
-{
-    enum { PREVIOUS_IN_USE = 1, MAPPED = 2, FLAGS = 7 };
-    if (address % 16)
-        return 0;
-    uint64_t header = target_word(target, address - 8), size = header & ~(uint64_t)FLAGS;
-    if (size < 32 || size % 16 || size > 8UL * STL_MAX_ITEMS)
-        return 0;
-    if (header & MAPPED)
-        return address % TARGET_PAGE == 16 && size % TARGET_PAGE == 0 ? size - 16 : 0;
-    uint64_t next = target_word(target, address - 8 + size);
-    return next & PREVIOUS_IN_USE && !(next & (8 | MAPPED)) && next < (uint64_t)1 << 40 ? size - 8
-                                                                                        : 0;
-}

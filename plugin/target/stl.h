@@ -2,7 +2,7 @@
 #ifndef GPUMEM_TARGET_STL_H
 #define GPUMEM_TARGET_STL_H
 
-#include "target/target.h"
+#include "target/heap.h"
 
 enum {
     STL_VECTOR_SIZE = 24,
@@ -36,9 +36,5 @@ uint64_t ska_count(struct target *target, addr_t at);
 /* Appends the address of each element, which has `size` bytes. False if they are not as many as
  * the table says, as when its elements have another size. */
 bool ska_elements(struct target *target, addr_t at, size_t size, address_list *elements);
-
-/* The usable size of what glibc's malloc returned as `address`, or 0 if the word before it is no
- * header of a chunk in use, as under another malloc or inside an object. */
-uint64_t malloc_size(struct target *target, addr_t address);
 
 #endif

@@ -81,6 +81,7 @@ def _runtime_variables(name, nogpu):
 FEATURES = {
     "expandable segments": ("lib/libc10_cuda.so", "expandable_segments"),
     "snapshot files": ("cuda/memory.py", "def _dump_snapshot"),
+    "stale pluggable table": ("include/torch/csrc/cuda/CUDAPluggableAllocator.h", "DeleterContext"),
     "MemPool": ("cuda/memory.py", "def use_mem_pool"),
     "switch for caching": ("cuda/memory.py", "def caching_allocator_enable"),
     "pinned statistics": ("cuda/memory.py", "def host_memory_stats"),

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from holders_rig import MIB, assert_equals_snapshot, assert_nearly_all_owned, row_at
-from rig import Job, gpumem, gpumem_json
+from rig import Job, gpumem, gpumem_json, run
 
 pytestmark = pytest.mark.per_torch
 
@@ -169,3 +169,64 @@ def test_caching_switched_off_in_mid_run(forks):
         result = gpumem("blocks", "--json", "--pid", job.pid, status=3)
     assert "caching_allocator_enable(False)" in result.stderr
     assert [block["owner"] for block in json.loads(result.stdout)["blocks"]] == ["early"]
+
+
+def test_a_pluggable_allocator(forks, tmp_path):
+    library = tmp_path / "plain.so"
+    callbacks = """
+        #include <stddef.h>
+        int cudaMalloc(void **, size_t), cudaFree(void *);
+        void *take(size_t size) { void *block = NULL; cudaMalloc(&block, size); return block; }
+        void give(void *block) { cudaFree(block); }
+    """
+    run("cc", "-shared", "-fPIC", "-xc", "-", "-o", library, input=callbacks)
+    source = f"""
+        import json, os, torch
+        os.environ["NOGPU_DEVICES"] = "2"
+        plain = torch.cuda.memory.CUDAPluggableAllocator({str(library)!r}, "take", "give")
+        torch.cuda.memory.change_current_allocator(plain)
+        kept = [torch.empty(n * 1000, dtype=torch.uint8, device=n % 2) for n in range(20)]
+        del kept[5]
+        truth = {{
+            f"kept[{{n}}]": [t.device.index, hex(t.data_ptr()), t.numel()]
+            for n, t in enumerate(kept) if n
+        }}
+        print("TRUTH", json.dumps(truth), flush=True)
+    """
+    with forks.job(source) as job:
+        if forks.build.has("stale pluggable table"):
+            refusal = gpumem("blocks", "--pid", job.pid, status=3)
+            assert (refusal.stdout, "uses CUDAPluggableAllocator" in refusal.stderr) == ("", True)
+            return
+        blocks = job.ask("blocks")["blocks"]
+        assert {b["owner"]: [b["device"], b["address"], b["size"]] for b in blocks} == job.truth
+        assert job.ask("summary")["devices"][1]["cached"] is None
+        assert job.ask("doctor")["facts"]["allocator"].startswith("CUDAPluggableAllocator")
+
+
+def test_summary_has_the_pinned_cache(newest_forks):
+    with newest_forks.job(PINNED) as job:
+        pinned = job.ask("summary", "--no-owners")["pinned"]
+    expected = {"allocated": 8 * MIB + 40 * 128, "pending_free": 4096, "cached": MIB, "blocks": 41}
+    assert pinned == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "machine", "message"),
+    [("libc10_hip.so", 62, "a ROCm build"), ("libc10_cuda.so", 183, "another CPU architecture")],
+)
+def test_a_build_for_other_hardware_is_named(newest, tmp_path, name, machine, message):
+    """Neither can run here, so the job maps a library that has such a build's name and header."""
+    content = bytearray((newest.torch / "lib" / "libc10_cuda.so").read_bytes())
+    content[18] = machine
+    (tmp_path / name).write_bytes(content)
+    source = f"""
+        import mmap
+        with open({str(tmp_path / name)!r}) as file:
+            mapped = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE)
+        print("TRUTH 0", flush=True)
+        input()
+    """
+    with Job(newest, source) as job:
+        assert message in gpumem("blocks", "--pid", job.pid, status=3).stderr
+        assert "job.py" in gpumem("where", "--pid", job.pid).stdout

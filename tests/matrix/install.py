@@ -47,7 +47,7 @@ class Installer:
 
     def unpack(self, package):
         """An apt package's files, without installing it."""
-        self.run("apt-get", "download", package, cwd=self.folder)
+        self.run("apt-get", "-qq", "download", package, cwd=self.folder)
         self.run("dpkg-deb", "-x", *self.folder.glob(f"{package}_*.deb"), self.folder / package)
         return self.folder / package
 

@@ -64,4 +64,6 @@ ROWS = [
     Row("gdb-15", "2.16.0", "3.15", debugger="gdb-15", tests=DEBUGGER),
     Row("jemalloc", "2.16.0", "3.14", malloc="libjemalloc2"),
     Row("tcmalloc", "2.5.1", "3.11", malloc="libtcmalloc-minimal4"),
+    Row("surroundings", "2.16.0", "3.15", tests=("matrix/test_surroundings.py",)),
+    Row("free-threaded", "2.16.0", "3.14t", tests=("matrix/test_free_threaded.py",)),
 ]

@@ -184,7 +184,7 @@ static void link_subclass(struct reader *reader, addr_t node, const struct base 
         find_base_size(reader, node);
     addr_t start = reader->node_base_size ? node + reader->node_base_size : base->metadata + 16;
     addr_t end = end_of_node(reader, node);
-    bool bounded = reader->node_base_size && end;
+    bool bounded = reader->node_base_size && end && !heap_rounds_widely(reader->target);
     if (reader->node_base_size && class_is(reader, node, "AccumulateGrad")) {
         link_counted_pointer(reader, start,
                              (struct link){.step = STEP_SAVED, .flags = EDGE_ROUNDABOUT});

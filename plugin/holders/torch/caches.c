@@ -56,7 +56,8 @@ static void link_casts_of_thread(struct reader *reader, addr_t pthread, uint64_t
     uint64_t count = target_word(target, slots - SLOT);
     for (uint64_t i = 1; i <= count && i < MAX_SLOTS; i++) {
         addr_t block = target_word(target, slots + SLOT * i);
-        if (malloc_size(target, target_word(target, slots + SLOT * i + 8)) - size >= MAX_PADDING)
+        uint64_t room = malloc_size(target, target_word(target, slots + SLOT * i + 8));
+        if (room < size || room > size + size / 4 + MAX_PADDING)
             continue;
         for (addr_t at = block; at < block + size; at += 8) {
             AUTO_FREE address_list entries = {0};

@@ -72,19 +72,36 @@ void link_being_allocated(struct reader *reader, addr_t block, int thread)
                                .name = name_at_site(reader, "being allocated", thread)});
 }
 
+/* In a pid namespace the job knows a thread by another id than its reader does. glibc keeps its
+ * record of each thread but the first at the top of that thread's stack. */
+static int own_id(struct reader *reader, const struct native_thread *thread)
+{
+    struct python *python = reader->python;
+    const struct mapping *stack = target_mapping(reader->target, thread->stack_pointer);
+    vec_each (state, &python->threads) {
+        addr_t record = target_word(reader->target, *state + python->layout.state.pthread);
+        if (thread->id == reader->target->pid
+                ? state == python->threads.items
+                : stack && record > thread->stack_pointer && record < stack->end)
+            return python_thread_id(python, *state);
+    }
+    return thread->id;
+}
+
 void link_calls(struct reader *reader)
 {
     const char *backward = "<backward pass>";
     bool any_backward = false;
     vec_each (thread, &reader->target->threads) {
         bool allocating = false;
+        int id = own_id(reader, thread);
         vec_each (device, &reader->snapshot->devices)
-            allocating |= device->locked_by == thread->id;
+            allocating |= device->locked_by == id;
         if (runs_backward(reader, thread)) {
             any_backward = true;
             scan_stack(reader, thread, backward);
         } else if (allocating) {
-            scan_stack(reader, thread, name_at_site(reader, "in use", thread->id));
+            scan_stack(reader, thread, name_at_site(reader, "in use", id));
         }
     }
     if (any_backward)

@@ -1,7 +1,7 @@
 /* Telling PyTorch's C++ objects apart, and reading their reference counts. */
 #include "holders/torch/torch.h"
 
-#include "allocator/allocator.h"
+#include "target/module.h"
 
 #include <string.h>
 
@@ -28,11 +28,9 @@ static const struct {
 
 void torch_open(struct reader *reader)
 {
-    struct allocator allocator;
-    error_free(allocator_find(reader->target, &allocator));
-    addr_t device = target_word(reader->target, allocator.devices);
-    reader->glibc_malloc =
-        malloc_size(reader->target, device) && malloc_size(reader->target, allocator.devices);
+    const char *name = heap_name(reader->target);
+    snapshot_add_fact(reader->snapshot, "malloc", "%s",
+                      name ? name : "not known, so some holders in C++ may not be seen");
 
     struct module library;
     if (module_find(reader->target, "libtorch_cpu.so", &library)) {

@@ -38,7 +38,8 @@ static unsigned scan_vector(struct reader *reader, addr_t at, struct scan scan)
     /* Three rising pointers are common. A vector's capacity is also what it asked malloc for. */
     uint64_t size = malloc_size(reader->target, vector.begin),
              room = vector.capacity - vector.begin;
-    if (reader->glibc_malloc && (size < room || size > room + TARGET_PAGE))
+    uint64_t slack = TARGET_PAGE + (heap_rounds_widely(reader->target) ? room / 4 : 0);
+    if (heap_name(reader->target) && (size < room || size > room + slack))
         return 0;
     scan_inner(reader, vector.begin, vector.end - vector.begin, scan);
     return STL_VECTOR_SIZE;
@@ -182,10 +183,10 @@ void read_native(struct reader *reader, uint32_t node)
     struct scan scan = {.link = {.step = STEP_ARROW, .proof = proof}, .saved = proof};
 
     web_begin(&reader->web, node, true);
-    /* Where glibc's malloc gave no such object, it is static or part of another. */
+    /* Where a known malloc gave no such object, it is static or part of another. */
     if (!link_managed_tensor(reader, start,
                              (struct link){.step = STEP_ARROW, .proof = PROOF_SCANNED}) &&
-        (size || !reader->glibc_malloc))
+        (size || !heap_name(reader->target)))
         scan_memory(reader, start, size ? allocation + size : start + UNSIZED_OBJECT, scan);
     web_end(&reader->web);
 }
