@@ -4,6 +4,7 @@
 #include "allocator/caching.h"
 #include "allocator/layout.h"
 #include "allocator/pointers.h"
+#include "guard/imports.h"
 #include "target/rtti.h"
 
 #include <stdio.h>
@@ -68,6 +69,16 @@ static struct error *unreadable(struct target *target, struct allocator *allocat
                                       "layout is new to gpumem.");
 }
 
+/* A C++ program that uses it has its own copy, and the library's GOT then leads there. */
+static addr_t find_variable(struct target *target, const struct module *library)
+{
+    addr_t own = module_symbol(target, library, ALLOCATOR_SYMBOL), slot;
+    if (target_word(target, own) ||
+        !imports_find_slots(target, library, ALLOCATOR_SYMBOL, &slot, 1))
+        return own;
+    return target_word(target, slot) ? target_word(target, slot) : own;
+}
+
 static struct error *settle_state(struct target *target, struct allocator *allocator)
 {
     struct error *uncached = caching_check_variable(target, allocator);
@@ -97,8 +108,7 @@ struct error *allocator_find(struct target *target, struct allocator *allocator)
     }
     addr_t backend;
     if (!module_read(target, mapping, &allocator->library) ||
-        !target_read(target, module_symbol(target, &allocator->library, ALLOCATOR_SYMBOL), &backend,
-                     sizeof backend))
+        !target_read(target, find_variable(target, &allocator->library), &backend, sizeof backend))
         return unreadable(target, allocator);
     if (!backend) {
         allocator->state = ALLOCATOR_LOADING;

@@ -16,7 +16,8 @@ enum { MAX_ENTRY = 160 };
 enum { SHARED_COUNT_SIZE = 16, MAX_PLUGGABLE = 1024 };
 
 /* The releases that have this free a block without taking it out of the table. */
-#define BYPASSING_DELETER "_ZN5torch4cuda22CUDAPluggableAllocator36CUDAPluggableAllocatorDeleterContext4freeEv"
+#define BYPASSING_DELETER                                                                          \
+    "_ZN5torch4cuda22CUDAPluggableAllocator36CUDAPluggableAllocatorDeleterContext4freeEv"
 
 struct pointer {
     addr_t address, stream;
@@ -237,6 +238,8 @@ struct error *pointers_read(struct target *target, const struct allocator *alloc
     vec_each (device, &snapshot->devices)
         device->proved = true;
     snapshot_add_fact(snapshot, "blocks", "%s live pointers %s", count_text(pointers.count).text,
- counts ? "add up to the backend's counts" : "fill the pluggable allocator's table, which has no counts of bytes");
+                      counts
+                          ? "add up to the backend's counts"
+                          : "fill the pluggable allocator's table, which has no counts of bytes");
     return NULL;
 }

@@ -1,4 +1,5 @@
-/* Backends that leave the cache to the driver or to a library, and keep only a table of their live pointers. */
+/* Backends that leave the cache to the driver or to a library, and keep only a table of their live
+ * pointers. */
 #ifndef GPUMEM_ALLOCATOR_POINTERS_H
 #define GPUMEM_ALLOCATOR_POINTERS_H
 

@@ -17,7 +17,8 @@ struct heap_kind {
     const char *name, *library;
     unsigned page_bits;
     /* `entry` is the leaf's word for the page of `address`. */
-    uint64_t (*size)(struct target *target, const struct heap *heap, addr_t address, uint64_t entry);
+    uint64_t (*size)(struct target *target, const struct heap *heap, addr_t address,
+                     uint64_t entry);
 };
 
 static uint64_t glibc_size(struct target *target, addr_t address)
@@ -89,8 +90,8 @@ static addr_t find_class_sizes(struct target *target, addr_t start, addr_t end)
     static const uint32_t first[] = {0, 8, 16, 32, 48, 64};
     uint32_t found[LENGTH(first)];
     for (addr_t at = start; at < end; at += 4)
-        if (target_u32(target, at + 4) == first[1] && target_read(target, at, found, sizeof found) &&
-            memcmp(found, first, sizeof first) == 0)
+        if (target_u32(target, at + 4) == first[1] &&
+            target_read(target, at, found, sizeof found) && memcmp(found, first, sizeof first) == 0)
             return at;
     return 0;
 }

@@ -28,7 +28,9 @@ def test_libraries_that_were_replaced_on_disk(tmp_path):
         for library in package.glob("lib/*.so"):
             library.unlink()
             shutil.copy("/bin/true", library)
-        assert f"{package}/lib/libc10_cuda.so (deleted)" in Path(f"/proc/{job.pid}/maps").read_text()
+        assert (
+            f"{package}/lib/libc10_cuda.so (deleted)" in Path(f"/proc/{job.pid}/maps").read_text()
+        )
         frees = assert_reads_the_leak(job.pid, job.truth["segments"])
         with Gdb(GDB, "-p", job.pid) as gdb:
             assert "trainer.val_losses[*]" in gdb("gpumem owners")
