@@ -34,7 +34,7 @@ static void write_values(FILE *out, const char *option, const char *placeholder)
     } else if (strstr(placeholder, "COMMAND")) {
         fputs("@command", out);
     } else if (strstr(placeholder, "FILE") || strstr(placeholder, "ARGS") ||
-               strstr(placeholder, "OLD")) {
+               strstr(placeholder, "BEFORE")) {
         fputs("@file", out);
     } else if (strstr(placeholder, "DIR")) {
         fputs("@folder", out);

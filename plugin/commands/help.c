@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { NAME_WIDTH = 19 };
+enum { NAME_WIDTH = 22 };
 
 const char *help_group_at(const struct command *command)
 {
