@@ -44,7 +44,7 @@ static void deliver(struct reading *reading)
     if (reading->errand->aloud) {
         say_text(kept);
         kept[0] = '\0';
-        rewind(reading->out);
+        fseek(reading->out, 0, SEEK_SET);
     }
 }
 
@@ -164,9 +164,9 @@ static bool swap_tally(const struct reading *reading, struct tally *earlier, str
     FILE *kept = error ? NULL : fdopen(reading->errand->earlier, "r+");
     if (!kept)
         return false;
-    rewind(kept);
+    fseek(kept, 0, SEEK_SET);
     bool known = tally_read(earlier, kept);
-    rewind(kept);
+    fseek(kept, 0, SEEK_SET);
     tally_write(now, kept);
     fclose(kept);
     return known;

@@ -8,7 +8,6 @@ import time
 from rig import GPUMEM, NEWEST, run
 from run_rig import Run, wait_until
 
-ROUNDS = 5
 JOB = """
 import contextlib, os, sys, time, torch
 
@@ -38,10 +37,10 @@ for line in sys.stdin:
     exec(line)
 """
 CASES = [
-    ("an allocation and its free", "forked(allocate, 100_000)", 1e6, "µs"),
-    ("a failure", "forked(fail, 1)", 1e3, "ms"),
-    ("a failure, with 4 GiB more on the host", "forked(fail, 1, 4)", 1e3, "ms"),
-    ("each of 2,000 failures", "forked(fail, 2000)", 1e3, "ms"),
+    ("an allocation and its free", "forked(allocate, 10_000)", 1e6, "µs", 30),
+    ("a failure", "forked(fail, 1)", 1e3, "ms", 3),
+    ("a failure, with 2 GiB more on the host", "forked(fail, 1, 2)", 1e3, "ms", 3),
+    ("each of 2,000 failures", "forked(fail, 2000)", 1e3, "ms", 3),
 ]
 
 
@@ -66,7 +65,10 @@ with contextlib.ExitStack() as stack:
     words, pipe = (NEWEST.python, "-c", JOB), subprocess.PIPE
     bare = stack.enter_context(subprocess.Popen(words, stdin=pipe, stdout=pipe, text=True, env=env))
     options = [(), ("--on-growth", "1GB")]
-    runs = [stack.enter_context(Run(folder, *each, *words, env=env)) for each in options]
+    runs = [
+        stack.enter_context(Run(folder, *each, *words, env=env, start_new_session=False))
+        for each in options
+    ]
 
     def measure(line):
         for process in (bare, *(each.process for each in runs)):
@@ -76,9 +78,9 @@ with contextlib.ExitStack() as stack:
             )
 
     print(f"{'':40} {'bare':>18} {'run':>18} {'run --on-growth':>18}")
-    for what, line, scale, unit in CASES:
-        rounds = [list(measure(line)) for _ in range(ROUNDS)]
+    for what, line, scale, unit, count in CASES:
+        rounds = [list(measure(line)) for _ in range(count)]
         show(what, scale, unit, [min(times) for times in zip(*rounds, strict=True)])
     fronts = [(), *((GPUMEM, "run", "--out", folder, *each) for each in options)]
-    rounds = [[start_up(*front, "true") for front in fronts] for _ in range(4 * ROUNDS)]
+    rounds = [[start_up(*front, "true") for front in fronts] for _ in range(20)]
     show("starting and ending", 1e3, "ms", [min(times) for times in zip(*rounds, strict=True)])
