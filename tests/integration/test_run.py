@@ -67,7 +67,7 @@ def check_leak(scene):
     assert file.stat().st_mode & 0o777 == 0o600
     assert blamed(file)[0] == ("graph-retained", "leak().losses[*]")
     oom = explained(file)["oom"]
-    free = re.search(r"of which ([\d.]+) MiB is free", scene.told["error"])[1]
+    free = re.search(r"([\d.]+) MiB (?:is )?free", scene.told["error"])[1]
     assert (oom["moment"], oom["request"]) == ("stopped", 16 * MIB)
     assert (oom["capacity"], oom["outside"]) == (1000 * MIB, 100 * MIB)
     assert oom["free"] == float(free) * MIB
