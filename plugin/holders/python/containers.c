@@ -9,7 +9,7 @@ enum { LIST_ITEMS = 24, AHEAD = 8 };
 static void link_items(struct reader *reader, addr_t items, uint64_t count, uint64_t first)
 {
     addr_t item;
-    for (uint64_t i = 0; count <= MAX_PYTHON_ITEMS && i < count &&
+    for (uint64_t i = 0; count <= MAX_PYTHON_ITEMS && i < count && !reader->web.overflowed &&
                          target_read(reader->target, items + 8 * i, &item, sizeof item);
          i++) {
         if (i + AHEAD < count)

@@ -27,7 +27,7 @@ static enum node_kind kind_of(const struct python_type *type)
 uint32_t object_node(struct reader *reader, addr_t object)
 {
     struct python *python = reader->python;
-    const struct python_type *type = python_type_of(python, object);
+    const struct python_type *type = reader->web.overflowed ? NULL : python_type_of(python, object);
     if (!type || type->barren)
         return ROOT_NODE;
     if ((type->family == FAMILY_DICT || type->family == FAMILY_FRAME) &&
