@@ -170,13 +170,16 @@ static void put_releases(struct trace *trace, const struct event *event)
     trace->released.count = 0;
 }
 
-/* `reserved` is what it was before the event. */
+/* `reserved` is what it was before the event. Of a segment that is gone only a part may be known.
+ */
 static bool makes_segment(const struct trace *trace, const struct event *event,
                           const struct range *range, uint64_t reserved)
 {
-    return range && range->first == event && event->kind == EVENT_ALLOCATE &&
-           event->address == range->start && event->reserved > reserved &&
-           (range->segment == NO_SEGMENT ||
+    if (!range || event->kind != EVENT_ALLOCATE || event->address != range->start ||
+        event->reserved <= reserved)
+        return false;
+    return range->segment == NO_SEGMENT ||
+           (event->reserved - reserved == range->end - range->start &&
             !trace->snapshot->segments.items[range->segment].expandable);
 }
 
@@ -200,7 +203,8 @@ void torch_trace_write(struct torch_writer *writer, int device, uint32_t *segmen
         if (event->reserved < reserved)
             put_releases(&trace, event);
         if (makes_segment(&trace, event, range, reserved)) {
-            put_range(&trace, "segment_alloc", event, range, event->stack);
+            if (range->first == event)
+                put_range(&trace, "segment_alloc", event, range, event->stack);
             if (range->segment != NO_SEGMENT)
                 segment_stacks[range->segment] = event->stack;
         }

@@ -1,8 +1,9 @@
 /* One device's history as an entry of PyTorch's `device_traces`.
  *
  * The history has no events for segments, and PyTorch's viewer needs each block to lie in one. So
- * a segment begins with the allocation that made reserved memory rise, and a range that was in use
- * and is in no segment now stands for one that was released. */
+ * a segment begins with the allocation that made reserved memory rise by its size, if its addresses
+ * were not in use before. A range that was in use and is in no segment now stands for one that was
+ * released. */
 #ifndef GPUMEM_OUTPUT_TORCH_TRACE_H
 #define GPUMEM_OUTPUT_TORCH_TRACE_H
 

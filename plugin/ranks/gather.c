@@ -119,8 +119,11 @@ static bool read_tally(const struct rank *rank, int device, struct tally *tally)
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
     struct error *error = rank->file ? snapshot_load(rank->file, &snapshot)
                                      : capture_process(rank->pid, CAPTURE_HOLDERS, &snapshot);
-    error = error ? error : tally_init(tally, &snapshot, device);
+    CLEANUP(tally_free) struct tally all = {0};
+    error = error ? error : tally_init(&all, &snapshot, device);
     bool read = !error;
+    if (read)
+        tally_add(tally, &all, device, 1);
     error_free(error);
     return read;
 }

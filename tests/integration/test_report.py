@@ -222,3 +222,53 @@ def test_a_job_with_nothing_to_show(browser, newest_forks, tmp_path):
     assert browser.text("#findings") == "Nothing is wrong."
     assert browser.text("#devices") == "PyTorch has reserved no GPU memory."
     assert browser.text("#block-count") == "0 blocks, 0 B"
+
+
+def test_a_job_without_a_past_has_no_timeline_and_no_sites(page):
+    hidden = "return [...document.querySelectorAll('section[hidden]')].map(node => node.id)"
+    assert page.script(hidden) == ["failure", "timeline"]
+    assert "Allocated at" not in page.texts("#block-heading button")
+
+
+def test_the_timeline_the_sites_and_the_card_at_a_failure(browser, newest_forks, tmp_path):
+    source = """\
+        import os
+        os.environ.update(NOGPU_MIB="1000", NOGPU_OUTSIDE_MIB="100")
+        import torch, probe
+        torch.cuda.memory._record_memory_history(stacks="python")
+        kept = []
+        try:
+            while True:
+                batch = torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
+                kept.append(torch.empty(20 << 20, dtype=torch.uint8, device="cuda"))
+                del batch
+        except torch.cuda.OutOfMemoryError:
+            probe.pause()
+    """
+    with newest_forks.job(source) as job:
+        job.ask("report", tmp_path / "oom.html")
+        oom = job.ask("explain")["oom"]
+    browser.open(tmp_path / "oom.html")
+    assert browser.text("#failure h2") == "cuda:0 ran out of memory, asking for 20.0 MiB"
+    assert [size for size, _ in browser.rows("#failure")] == [
+        f"{oom[key] / MIB} MiB" if oom[key] else "0 B"
+        for key in ("allocated", "cached", "outside", "free", "capacity")
+    ]
+    assert browser.text(".rising").startswith("The floor is rising by 20.0 MiB a step")
+    assert browser.rows(".peak") == [
+        ["800.0 MiB", "job.py:9 in <module>"],
+        ["100.0 MiB", "job.py:8 in <module>"],
+    ]
+    empty = browser.script("""
+        const canvas = document.querySelector(".plot canvas");
+        const pen = canvas.getContext("2d");
+        const { data } = pen.getImageData(canvas.width - 12, 0, 1, canvas.height);
+        return data.filter((alpha, index) => index % 4 === 3 && !alpha).length / canvas.height;
+    """)
+    assert 0 < empty < 1
+    browser.hover(".plot canvas")
+    assert browser.texts("#tip p")[2].endswith("MiB reserved")
+    browser.click(".peak .link", "job.py:8")
+    assert [(row[5], row[7]) for row in browser.rows("#block-list")] == [
+        ("batch", "job.py:8 in <module>")
+    ]
