@@ -98,6 +98,7 @@ def assert_viewer_can_read(content):
             assert depth_of_batch.pop() <= 1000
 
 
+@pytest.mark.needs("snapshot files")
 def test_pytorch_reads_it_back(forks, tmp_path):
     path = tmp_path / "job.pickle"
     with forks.job(MIXED) as job:

@@ -134,6 +134,7 @@ def test_what_is_a_leak(recording, work, trend, site):
 
 
 @pytest.mark.per_torch
+@pytest.mark.needs("snapshot files")
 def test_pytorchs_own_recording(forks):
     start = "torch.cuda.memory._record_memory_history(stacks='python')\n"
     work = "train(20, leak=1 << 20); pause(release='tell_peak()')"
