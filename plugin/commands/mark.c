@@ -94,8 +94,7 @@ static struct error *keep(struct call *call, const struct snapshot *snapshot, st
         error = snapshot_save(snapshot, false, file);
         return error ? error : new_file_commit(file, &(uint64_t){0});
     }
-    marks.user = (struct mark){MARK_USER, session_of(call)->view.pid, snapshot->origin.time,
-                               marks.user.tally};
+    marks.user = (struct mark){MARK_USER, session_of(call)->view.pid, marks.user.tally};
     return marks_save(&marks);
 }
 

@@ -1,6 +1,5 @@
 #include "gdb/growers.h"
 
-#include "base/clock.h"
 #include "commands/capture.h"
 #include "gdb/marks.h"
 #include "output/growth.h"
@@ -23,10 +22,8 @@ static void start_over(struct marks *marks, int pid, struct target *target)
     struct error *error = target ? capture(target, CAPTURE_HOLDERS, &snapshot) : NULL;
     if (!error)
         error = tally_init(&marks->growth.tally, &snapshot, ALL_DEVICES);
-    if (!error && snapshot.devices.count) {
+    if (!error && snapshot.devices.count)
         marks->growth.kind = MARK_BREAKPOINT;
-        marks->growth.time = clock_wall();
-    }
     error_free(error);
 }
 
@@ -74,7 +71,7 @@ static void move_on(struct marks *marks, const struct tally *now, int device)
 {
     tally_free(&marks->earlier.tally);
     marks->earlier = marks->growth;
-    marks->growth = (struct mark){MARK_STOP, marks->earlier.pid, .time = clock_wall()};
+    marks->growth = (struct mark){MARK_STOP, .pid = marks->earlier.pid};
     marks->device = device;
     CLEANUP(tally_free) struct tally spliced = {0};
     tally_add(&spliced, &marks->earlier.tally, ALL_DEVICES, 1);

@@ -22,7 +22,6 @@ static FILE *open_state(const char *mode)
 struct head {
     uint32_t size; /* of this struct, which another build of gpumem may not share */
     int kind, pid, device, quiet;
-    int64_t time;
 };
 
 void marks_load(struct marks *marks)
@@ -37,7 +36,7 @@ void marks_load(struct marks *marks)
             tally_free(&all[i]->tally);
             break;
         }
-        *all[i] = (struct mark){head.kind, head.pid, head.time, all[i]->tally};
+        *all[i] = (struct mark){head.kind, head.pid, all[i]->tally};
         marks->device = head.device;
         marks->quiet = head.quiet;
     }
@@ -51,8 +50,7 @@ struct error *marks_save(const struct marks *marks)
     /* Ctrl-C can then leave them cut short, but never mixed with the old ones. */
     FILE *state = ftruncate(BRIDGE_STATE, LEDGER_ROOM) == 0 ? open_state("r+") : NULL;
     for (size_t i = 0; state && i < LENGTH(all); i++) {
-        struct head head = {sizeof head,   all[i]->kind, all[i]->pid,
-                            marks->device, marks->quiet, all[i]->time};
+        struct head head = {sizeof head, all[i]->kind, all[i]->pid, marks->device, marks->quiet};
         fwrite(&head, sizeof head, 1, state);
         tally_write(&all[i]->tally, state);
     }

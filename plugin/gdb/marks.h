@@ -16,7 +16,6 @@ enum mark_kind {
 struct mark {
     enum mark_kind kind;
     int pid;
-    int64_t time;
     struct tally tally;
 };
 

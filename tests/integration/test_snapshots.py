@@ -7,15 +7,13 @@ import pickle
 import re
 import resource
 import shutil
-import signal
 import stat
-import subprocess
 
 import pytest
 
 from gdb_rig import GDB, Gdb, attach
 from holders_rig import blocks_in
-from rig import GPUMEM, ROOT, TIMEOUT, gpumem, gpumem_json
+from rig import GPUMEM, ROOT, gpumem, gpumem_json
 from snapshot_rig import FORMATS, columns, edit, query, rich_job
 
 pytestmark = pytest.mark.xdist_group("snapshots")
@@ -30,6 +28,7 @@ READINGS = [
     "segments --all",
     "explain",
     "where",
+    "timeline",
     "doctor",
 ]
 
@@ -285,24 +284,10 @@ def test_a_full_disk_leaves_the_old_file(tmp_path, room):
     assert (list(tmp_path.iterdir()), old.read_text()) == ([old], "old")
 
 
-def test_a_kill_in_mid_write_leaves_the_old_file(copy, tmp_path):
-    doubling = "INSERT INTO events SELECT * FROM events;"
-    while query(copy, "SELECT count(*) < 200000 FROM events") == [(1,)]:
-        edit(copy, doubling)
-    folder = tmp_path / "out"
-    folder.mkdir()
-    old = folder / "old.gpumem"
+def test_a_kill_in_mid_write_leaves_the_old_file(tmp_path):
+    old = tmp_path / "old.gpumem"
     old.write_text("old")
-    with subprocess.Popen([GPUMEM, "save", old, "--snapshot", copy]) as saver:
-        # It runs in short slices, and is looked at only while it stands still.
-        while True:
-            os.kill(saver.pid, signal.SIGSTOP)
-            assert os.WIFSTOPPED(os.waitpid(saver.pid, os.WUNTRACED)[1])
-            with open(f"/proc/{saver.pid}/io") as counters:
-                if int(re.search(r"wchar: (\d+)", counters.read())[1]):
-                    break
-            os.kill(saver.pid, signal.SIGCONT)
-            os.sched_yield()
-        saver.kill()
-        assert saver.wait(TIMEOUT) == -signal.SIGKILL
-    assert (list(folder.iterdir()), old.read_text()) == ([old], "old")
+    with Gdb(GDB, "--readnever", "--args", GPUMEM, "save", old, "--snapshot", SAMPLE) as gdb:
+        assert "syscall pwrite64" in gdb("catch syscall pwrite64", "ignore 1 10", "run")
+        assert "killed" in gdb("kill")
+    assert (list(tmp_path.iterdir()), old.read_text()) == ([old], "old")
