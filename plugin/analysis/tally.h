@@ -42,7 +42,8 @@ struct tally {
     struct map row_places, share_places;
 };
 
-/* Fails where the blocks of the device, or their holders, are missing from the snapshot. */
+/* Fails where the blocks of the device, or their holders, are missing from the snapshot. Its graph
+ * may be folded. */
 struct error *tally_init(struct tally *tally, const struct snapshot *snapshot, int device);
 void tally_free(struct tally *tally);
 

@@ -74,12 +74,9 @@ static void step_down(struct walk *walk, struct level *level, const struct edge 
     level->length = walk->path.length;
 }
 
-static void count_block(struct walk *walk, const struct level *level, const struct node *node)
+static void count_block(struct walk *walk, const struct level *level, int device, int64_t bytes)
 {
-    const struct snapshot *snapshot = walk->paths->snapshot;
-    const struct block *block = &snapshot->blocks.items[node->detail];
-    int64_t bytes = (int64_t)block->size;
-    tally_count(walk->tally, level->row, snapshot_segment_of(snapshot, block)->device,
+    tally_count(walk->tally, level->row, device,
                 (struct amount){bytes, 1, level->in_graph && walk->graph_is_new,
                                 level->in_graph ? bytes : 0},
                 1);
@@ -91,6 +88,10 @@ static void walk_paths(struct tally *tally, const struct snapshot *snapshot)
     CLEANUP(paths_free) struct paths paths;
     paths_init(&paths, snapshot);
     struct walk walk = {&paths, .tally = tally};
+    AUTO_FREE uint8_t *devices = allocate(snapshot->graph.nodes.count, sizeof *devices);
+    vec_each (block, &snapshot->blocks)
+        if (block->node != NO_NODE)
+            devices[block->node] = snapshot_segment_of(snapshot, block)->device;
     uint32_t count = paths.places[ROOT_NODE].size;
     AUTO_FREE VEC(struct level) levels = {0};
     vec_push(&levels, (struct level){.end = count});
@@ -105,8 +106,8 @@ static void walk_paths(struct tally *tally, const struct snapshot *snapshot)
         if (!place->blocks)
             continue;
         step_down(&walk, &level, paths_edge(&paths, place->parent.edge));
-        if (paths_node(&paths, node)->kind == NODE_BLOCK)
-            count_block(&walk, &level, paths_node(&paths, node));
+        if (place->size == 1)
+            count_block(&walk, &level, devices[node], (int64_t)place->bytes);
         else
             vec_push(&levels, level);
     }

@@ -33,8 +33,8 @@ static struct error *read_side(struct call *call, struct comparison *comparison,
                                struct tally *tally, int64_t *time)
 {
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    struct error *error =
-        path ? snapshot_load(path, &snapshot) : capture_call(call, CAPTURE_HOLDERS, &snapshot);
+    struct error *error = path ? snapshot_load(path, &snapshot)
+                               : capture_call(call, CAPTURE_HOLDERS | CAPTURE_FOLDED, &snapshot);
     if (error)
         return error;
     *time = snapshot.origin.time;

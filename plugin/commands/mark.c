@@ -124,7 +124,7 @@ static struct error *print(struct call *call, const struct snapshot *snapshot, v
 static struct error *run(struct call *call)
 {
     if (call->host)
-        return capture_and_print(call, CAPTURE_HOLDERS, print, NULL);
+        return capture_and_print(call, CAPTURE_HOLDERS | CAPTURE_FOLDED, print, NULL);
     if (!call_option(call, "--pid"))
         return error_new(ERROR_USAGE, "in a shell, mark needs a running job.\nGive --pid N, or "
                                       "compare files with `gpumem diff BEFORE AFTER`.");

@@ -19,7 +19,8 @@ static void start_over(struct marks *marks, int pid, struct target *target)
     /* Where nothing can be read, measuring from the start is still true. */
     marks->growth = (struct mark){MARK_START, .pid = pid};
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    struct error *error = target ? capture(target, CAPTURE_HOLDERS, &snapshot) : NULL;
+    struct error *error =
+        target ? capture(target, CAPTURE_HOLDERS | CAPTURE_FOLDED, &snapshot) : NULL;
     if (!error)
         error = tally_init(&marks->growth.tally, &snapshot, ALL_DEVICES);
     if (!error && snapshot.devices.count)

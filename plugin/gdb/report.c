@@ -132,7 +132,8 @@ void report_stop(struct session *session, struct target *target, const struct le
 
     bool names_owners = grew && growers_wanted(session);
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    error_free(capture(target, names_owners ? CAPTURE_HOLDERS : CAPTURE_STACKS, &snapshot));
+    error_free(capture(target, names_owners ? CAPTURE_HOLDERS | CAPTURE_FOLDED : CAPTURE_STACKS,
+                       &snapshot));
     print_site(session, &snapshot, stop.thread);
     if (names_owners)
         growers_print(session, &snapshot, stop.device, allocated_growth);

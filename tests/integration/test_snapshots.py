@@ -214,7 +214,7 @@ ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i 
         ("UPDATE segments SET device = 7", "a device that is not there"),
         ("UPDATE failure SET device = 7", "a device that is not there"),
         ("UPDATE events SET device = 7", "a device that is not there"),
-        ("UPDATE blocks SET node = 1 WHERE node = 2", "a block has the wrong node"),
+        ("UPDATE blocks SET node = (SELECT min(node) FROM blocks)", "a block has the wrong node"),
         ("UPDATE blocks SET stack = 99999", "a stack is not there"),
         ("UPDATE stacks SET caller = id", "comes before its caller"),
         ("UPDATE nodes SET flags = 'lovely'", "`flags` has a value"),

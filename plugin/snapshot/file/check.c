@@ -65,19 +65,23 @@ static const char *check_counters(const struct snapshot *snapshot)
 static const char *link_blocks(struct snapshot *snapshot)
 {
     struct graph *graph = &snapshot->graph;
+    AUTO_FREE bool *taken = allocate(graph->nodes.count, sizeof *taken);
     vec_each (block, &snapshot->blocks) {
         bool traced = graph->nodes.count && block->state == BLOCK_ALLOCATED;
         if (!traced && block->node == NO_NODE)
             continue;
         struct node *node =
             block->node < graph->nodes.count ? &graph->nodes.items[block->node] : NULL;
-        if (!traced || !node || node->kind != NODE_BLOCK || node->detail != NO_NODE)
+        if (!traced || !node || (node->kind != NODE_BLOCK && node->kind != NODE_TENSOR) ||
+            node->edge_count || taken[block->node])
             return "a block has the wrong node";
-        node->detail = block - snapshot->blocks.items;
+        taken[block->node] = true;
+        if (node->kind == NODE_BLOCK)
+            node->detail = block - snapshot->blocks.items;
     }
     vec_each (node, &graph->nodes) {
-        if (node->kind == NODE_BLOCK && (node->detail == NO_NODE || node->edge_count))
-            return "a block's node has no block, or holds something";
+        if (node->kind == NODE_BLOCK && node->detail == NO_NODE)
+            return "a block's node has no block";
         if ((node->kind == NODE_ROOT) != (node == graph->nodes.items))
             return "the root is not node 0 alone";
     }

@@ -211,6 +211,8 @@ static struct error *load(const char *path, bool whole, struct snapshot *snapsho
     struct error *error = read_file(path, whole, snapshot);
     if (error)
         snapshot_free(snapshot);
+    else
+        snapshot_unfold(snapshot);
     return error;
 }
 

@@ -3,6 +3,7 @@
 #include "analysis/spell.h"
 #include "analysis/usage.h"
 #include "base/progress.h"
+#include "snapshot/file/fold.h"
 #include "snapshot/file/redact.h"
 #include "snapshot/file/writer.h"
 
@@ -62,7 +63,8 @@ static void describe(struct writer *writer, const struct usage *usage, struct bl
     }
 }
 
-static void write_blocks(struct writer *writer, const struct snapshot *snapshot)
+static void write_blocks(struct writer *writer, const struct snapshot *snapshot,
+                         const struct fold *fold)
 {
     CLEANUP(usage_free) struct usage usage = {0};
     if (snapshot->graph.nodes.count)
@@ -76,14 +78,15 @@ static void write_blocks(struct writer *writer, const struct snapshot *snapshot)
             row.site = *site;
         if (block->node != NO_NODE)
             describe(writer, &usage, &row);
+        row.block.node = fold_node_of(fold, block);
         writer_add(writer, &row);
     }
 }
 
-static void write_nodes(struct writer *writer, const struct graph *graph)
+static void write_nodes(struct writer *writer, const struct graph *graph, uint32_t kept)
 {
-    writer_begin(writer, &nodes_schema, graph->nodes.count);
-    for (size_t i = 0; i < graph->nodes.count && !writer->result; i++) {
+    writer_begin(writer, &nodes_schema, kept);
+    for (size_t i = 0; i < kept && !writer->result; i++) {
         const struct node *node = &graph->nodes.items[i];
         struct node_row row = {*node, node->kind == NODE_AUTOGRAD ? node->detail : NO_NODE,
                                .bytes = -1};
@@ -99,14 +102,22 @@ static void write_nodes(struct writer *writer, const struct graph *graph)
     }
 }
 
-static void write_edges(struct writer *writer, const struct graph *graph)
+static uint64_t count_edges(const struct graph *graph, uint32_t kept)
 {
     uint64_t count = 0;
-    vec_each (node, &graph->nodes)
-        count += node->edge_count;
-    writer_begin(writer, &edges_schema, count);
-    for (uint32_t node = 0; node < graph->nodes.count && !writer->result; node++) {
+    for (uint32_t node = 0; node < kept; node++)
+        each_edge (edge, graph, node)
+            count += edge->to < kept;
+    return count;
+}
+
+static void write_edges(struct writer *writer, const struct graph *graph, uint32_t kept)
+{
+    writer_begin(writer, &edges_schema, count_edges(graph, kept));
+    for (uint32_t node = 0; node < kept && !writer->result; node++) {
         each_edge (edge, graph, node) {
+            if (edge->to >= kept)
+                continue;
             bool named = step_has_name(edge->step);
             writer_add(writer, &(struct edge_row){node, *edge, named ? edge->name : NULL,
                                                   named ? -1 : (int64_t)edge->index});
@@ -138,11 +149,13 @@ static void write_history(struct writer *writer, const struct history *history)
 
 static int write_snapshot(sqlite3 *sqlite, const struct snapshot *snapshot)
 {
+    CLEANUP(fold_free) struct fold fold;
+    fold_init(&fold, snapshot);
     CLEANUP(writer_free)
     struct writer writer = {
         sqlite,
-        .total = snapshot->segments.count + snapshot->blocks.count + snapshot->graph.nodes.count +
-                 snapshot->graph.edges.count + snapshot->history.stacks.count +
+        .total = snapshot->segments.count + snapshot->blocks.count + fold.kept +
+                 count_edges(&snapshot->graph, fold.kept) + snapshot->history.stacks.count +
                  snapshot->history.events.count,
     };
     /* The file gets its name only when it is whole, so there is nothing to roll back. */
@@ -152,10 +165,10 @@ static int write_snapshot(sqlite3 *sqlite, const struct snapshot *snapshot)
                                      APPLICATION_ID, FORMAT_VERSION));
     write_job(&writer, snapshot);
     write_all(&writer, &segments_schema, &snapshot->segments);
-    write_blocks(&writer, snapshot);
+    write_blocks(&writer, snapshot, &fold);
     write_all(&writer, &pinned_schema, &snapshot->pinned);
-    write_nodes(&writer, &snapshot->graph);
-    write_edges(&writer, &snapshot->graph);
+    write_nodes(&writer, &snapshot->graph, fold.kept);
+    write_edges(&writer, &snapshot->graph, fold.kept);
     write_threads(&writer, snapshot);
     write_history(&writer, &snapshot->history);
     writer_run(&writer, "COMMIT");

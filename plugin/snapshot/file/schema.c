@@ -42,6 +42,7 @@ static const char *const occasions[] = {
 static const char *const backends[] = {
     [BACKEND_NATIVE] = "native",
     [BACKEND_ASYNC] = "cudaMallocAsync",
+    [BACKEND_PLUGGABLE] = "pluggable",
 };
 static const char *const history_sources[] = {
     [HISTORY_AGENT] = "agent",
@@ -228,7 +229,7 @@ const struct schema blocks_schema = SCHEMA("blocks", MAX_BLOCK_ROWS,
     {"time", TIME(block.time)},
     {"stack", PLACE(block.stack), UNLESS(NO_STACK), .remark = "stacks.id"},
     {"segment", PLACE(block.segment), .remark = "segments.id"},
-    {"node", PLACE(block.node), UNLESS(NO_NODE), .remark = "nodes.id"});
+    {"node", PLACE(block.node), UNLESS(NO_NODE), .remark = "nodes.id: a block or a tensor"});
 #undef ROW
 
 #define ROW struct pinned_block
