@@ -59,8 +59,9 @@ def timeless(output):
 
 @pytest.mark.parametrize("words", READINGS)
 def test_the_file_gives_the_jobs_own_answer(job, saved, words):
+    unsampled = ["--recorded"] if words == "timeline" else []
     for form in [], ["--json"]:
-        live = gpumem(*words.split(), *form, "--pid", job.pid)
+        live = gpumem(*words.split(), *form, *unsampled, "--pid", job.pid)
         read = gpumem(*words.split(), *form, "--snapshot", saved)
         assert (timeless(read.stdout), read.stderr) == (timeless(live.stdout), "")
 
@@ -157,14 +158,18 @@ def test_each_format_opens_whole(sample, tmp_path):
         # What analysis makes of a block is worked out anew.
         kept = [name for name in names if name not in ("owner", "category")]
         sql = f"SELECT {', '.join(kept)} FROM {table}"
-        assert query(again, sql) == query(sample, sql)
+        assert query(again, sql) == query(sample, sql) != []
     for words in READINGS:
         gpumem(*words.split(), "--snapshot", sample)
-    blocks = gpumem_json("blocks", "--owner", "model[0].weight", "--snapshot", sample)["blocks"]
-    assert {(b["owner"], b["category"], b["site"]["file"], *b["shape"]) for b in blocks} == {
-        ("model[0].weight", "parameter", "/srv/formats/job.py", 512, 256),
-        ("model[0].weight.grad", "gradient", "/srv/formats/job.py", 512, 256),
-    }
+    blocks = {b["owner"]: b for b in gpumem_json("blocks", "--snapshot", sample)["blocks"]}
+    for owner, category in [
+        ("model[0].weight", "parameter"),
+        ("model[0].weight.grad", "gradient"),
+        ("optimizer.state[model[0].weight]['exp_avg']", "optimizer"),
+    ]:
+        block = blocks[owner]
+        assert (block["category"], block["shape"]) == (category, [512, 256])
+        assert block["site"]["file"] == "/srv/formats/job.py"
 
 
 def test_what_the_user_adds_is_ignored(copy):
