@@ -6,6 +6,9 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 COMPILE = $(CC) -std=gnu11 -D_GNU_SOURCE -Iplugin $(WARNINGS) $(WERROR) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LIBS := -lelf -lsqlite3 -lzstd -lz
+# Inlining across its files takes a quarter off the cost of a recorded event. Only GCC's linker is
+# sure to manage that.
+AGENT_LTO ?= $(if $(findstring clang,$(shell $(CC) --version)),,-flto)
 BUILD ?= build
 CACHE = $(shell scripts/cache-dir)
 
@@ -30,11 +33,11 @@ $(BUILD)/gpumem.so: plugin/gdb/reader/reader.c
 	$(COMPILE) -fPIC -shared -Wl,-z,nodelete $< -o $@
 
 $(BUILD)/gpumem-agent.so: $(AGENT_OBJECTS)
-	$(CC) $(CFLAGS) -shared -Wl,-z,nodelete,-z,now $^ -o $@
+	$(CC) $(CFLAGS) $(AGENT_LTO) -shared -Wl,-z,nodelete,-z,now $^ -o $@
 
 $(BUILD)/agent/%.o: %
 	@mkdir -p $(@D)
-	$(COMPILE) -fPIC -fvisibility=hidden -c $< -o $@
+	$(COMPILE) $(AGENT_LTO) -fPIC -fvisibility=hidden -c $< -o $@
 
 # The script holds the plugin's absolute path, so it is out of date once the checkout has moved.
 $(BUILD)/gpumem.gdb: $(BUILD)/gpumem $(BUILD)/gpumem.so FORCE
