@@ -26,7 +26,6 @@ struct reader {
     struct map root_objects;
 
     /* Of this build of PyTorch. */
-    bool glibc_malloc;       /* whose headers give the size of each object */
     bool intrusive_nodes;    /* autograd nodes count their own references */
     uint32_t node_base_size; /* of torch::autograd::Node; 0 until it is found */
     uint32_t searches_for_base;
