@@ -83,7 +83,14 @@ static void blame_pending(const struct inquiry *inquiry)
 static void blame_idle_cache(const struct inquiry *inquiry)
 {
     const struct device *device = inquiry->device;
-    uint64_t cached = device->reserved - device->active;
+    /* What a live CUDA graph or MemPool has cached is neither shared nor given up. */
+    uint64_t cached = 0;
+    vec_each (block, &inquiry->snapshot->blocks) {
+        const struct segment *segment = snapshot_segment_of(inquiry->snapshot, block);
+        if (block->state == BLOCK_FREE && segment->device == device->index &&
+            (!segment_is_private(segment) || segment->abandoned))
+            cached += block->size;
+    }
     uint64_t own = device->allocated - bytes_in_category(inquiry, CATEGORY_WORKSPACE);
     bool idle = own <= device->reserved / 20 && !inquiry->weights;
 
