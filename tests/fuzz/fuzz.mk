@@ -19,6 +19,10 @@ $(FUZZ)/plugin/%.o: plugin/%
 	@mkdir -p $(@D)
 	$(FUZZ_COMPILE) $(SANITIZE) $(FUZZ_COVERAGE) -Wno-unused-command-line-argument -c $< -o $@
 
+# Every word passes through these, and their comparisons teach nothing.
+$(FUZZ)/plugin/target/target.c.o $(FUZZ)/plugin/target/pages.c.o: \
+    FUZZ_COVERAGE += -fno-sanitize-coverage=trace-cmp
+
 $(FUZZ)/tests/%.o: tests/%
 	@mkdir -p $(@D)
 	$(FUZZ_COMPILE) -fno-omit-frame-pointer -fno-optimize-sibling-calls -c $< -o $@

@@ -1,15 +1,16 @@
 #include "images.h"
 
-#include "commands/call.h"
+#include "commands/capture.h"
 #include "fuzz.h"
 #include "target/core.h"
+#include "target/module.h"
 #include "trace.h"
 
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_EDITS = 24 };
+enum { MAX_EDITS = 24, STATIC_DATA = 1 << 16 };
 
 struct input {
     uint8_t image, command, full_walk, unused[5];
@@ -33,7 +34,7 @@ static const char *const *harness_commands;
 static size_t command_count, edit_count;
 static struct input input;
 
-static const char *page_of(struct image *image, addr_t address)
+static char *page_of(struct image *image, addr_t address)
 {
     uint64_t copy = 0;
     if (!map_get(&image->pages, address, &copy) && image->recording) {
@@ -43,7 +44,7 @@ static const char *page_of(struct image *image, addr_t address)
                                      sizeof page);
         map_put(&image->pages, address, copy);
     }
-    return (const char *)copy;
+    return (char *)copy;
 }
 
 static size_t read_edited(struct target *target, addr_t address, void *into, size_t size)
@@ -100,6 +101,40 @@ static void require(bool holds, const char *subject, const char *otherwise)
     exit(1);
 }
 
+static size_t count_holders(struct image *image)
+{
+    CLEANUP(target_close) struct target *target = NULL;
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    open_image(&image->host, &target);
+    error_free(capture(target, CAPTURE_HOLDERS, &snapshot));
+    size_t count = 0;
+    each_edge (edge, &snapshot.graph, ROOT_NODE)
+        count += edge->step == STEP_CACHE || edge->step == STEP_WORKSPACE;
+    return count;
+}
+
+/* Searching PyTorch's static data for its caches would take nine tenths of each run. So the
+ * library's header is changed to tell of only the part that has them. */
+static void narrow_static_data(struct image *image, const char *library)
+{
+    const struct mapping *mapping = module_mapping(image->core, library);
+    char *page = mapping ? page_of(image, mapping->start) : NULL;
+    require(page, library, "is not in the core");
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)page;
+    Elf64_Phdr *segments = (Elf64_Phdr *)(page + header->e_phoff);
+    size_t wanted = count_holders(image);
+    for (Elf64_Phdr *segment = segments; segment < segments + header->e_phnum; segment++) {
+        while (segment->p_type == PT_LOAD && segment->p_memsz - segment->p_filesz > STATIC_DATA) {
+            uint64_t half = (segment->p_memsz - segment->p_filesz) / 2;
+            segment->p_filesz += half;
+            if (count_holders(image) < wanted) {
+                segment->p_filesz -= half;
+                segment->p_memsz -= half;
+            }
+        }
+    }
+}
+
 static void add_image(const char *path, const char *elsewhere)
 {
     struct image *image = allocate(1, sizeof *image);
@@ -108,6 +143,8 @@ static void add_image(const char *path, const char *elsewhere)
     image->recording = true;
     require(!core_open(path, NULL, &image->core), path, "cannot be opened");
     if (elsewhere) {
+        narrow_static_data(image, "libtorch_cuda.so");
+        narrow_static_data(image, "libtorch_cpu.so");
         trace_into(&image->trace);
         run(image, elsewhere, false);
         trace_ignore_all(&image->trace);
