@@ -1,0 +1,12 @@
+# Each script does one kind of harm many times and prints what it counted; with
+# --short, a few times. docs/faults.md has the figures.
+.PHONY: faults faults-short
+
+FAULTS ?= pid debugger limits
+
+faults: $(if $(filter file,$(origin FAULTS)),faults-run)
+
+faults faults-short: all
+	@set -e; for name in $(FAULTS); do \
+	    PYTHONPATH=tests/integration python3 tests/faults/$$name.py $(if $(filter %-short,$@),--short); \
+	done

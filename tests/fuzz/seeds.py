@@ -12,8 +12,10 @@ import sys
 from pathlib import Path
 
 from gdb_rig import wait_until
+from record_rig import preloading
 from rig import BUILDS, NEWEST, Job, gpumem, run
 
+MODES = "max_split_size_mb:32", "expandable_segments:True", "backend:cudaMallocAsync"
 PAGE = 4096
 SEGMENT = struct.Struct("<IIQQQQQQ")
 
@@ -56,13 +58,19 @@ def make_small_cores(folder):
 def make_image(folder, build, index):
     """The builds take turns with the two recorders, and with the allocator's modes."""
     script = Path(__file__).with_name("seed_job.py")
-    arguments = ["--torch-history", *["--optimizer"] * (index % 2)]
-    settings = ["max_split_size_mb:32", "expandable_segments:True"][index % 2]
-    env = {"PYTORCH_CUDA_ALLOC_CONF": settings, "NOGPU_DEVICES": "2"}
+    arguments = ["--optimizer"] if index % 2 else []
+    mode = MODES[index % len(MODES)] if build.has("expandable segments") else MODES[0]
+    env = {"NOGPU_DEVICES": "2", "PYTORCH_CUDA_ALLOC_CONF": mode}
+    if index % 2 and "backend" not in mode and build.torch_version >= (2, 1):
+        arguments.append("--torch-history")
+    else:
+        env |= preloading(build)
     with Job(build, script, *arguments, env=env, wait=False) as job:
         job.expect("READY")
         gpumem("core", folder / "images" / build.name, "--pid", job.pid)
         gpumem("save", folder / "snapshot" / build.name, "--pid", job.pid)
+    live = gpumem("blocks", "--json", "--snapshot", folder / "snapshot" / build.name).stdout
+    assert gpumem("blocks", "--json", "--core", folder / "images" / build.name).stdout == live
 
 
 folder = Path(sys.argv[1]).resolve()

@@ -1,0 +1,60 @@
+"""Jobs past the stated limits are refused, and are not read."""
+
+import json
+import mmap
+import os
+import re
+import struct
+
+from faults_rig import SHORT
+
+from gdb_rig import Puppet
+from rig import NEWEST, gpumem
+
+TOO_MANY = 20_000_001
+REFUSAL = "cuda:0 has 20,000,001 blocks, and gpumem reads at most 20,000,000"
+
+
+def allocate(job, count):
+    for start in range(0, count, 1_000_000):
+        calls = f"range({min(count - start, 1_000_000)})"
+        job.ask(f"all(torch._C._cuda_cudaCachingAllocator_raw_alloc(512, 0) for _ in {calls})")
+
+
+def cost_of_refusal(message, *target, env=None):
+    """What `doctor` says that it has read, in MiB, and for how long it paused the job."""
+    result = gpumem("doctor", "--json", *target, env=env, status=3)
+    assert message in result.stderr
+    facts = json.loads(result.stdout)["facts"]
+    read = float(re.match(r"([\d.]+) MiB", facts["read"])[1])
+    assert read < 64
+    return f"{read} MiB read" + (f", paused {facts['paused']}" if "paused" in facts else "")
+
+
+def claim_blocks(core, real):
+    """Changes the counters that have this as their current value and their peak."""
+    with core.open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        at = 0
+        while (at := memory.find(struct.pack("<2q", real, real), at)) >= 0:
+            struct.pack_into("<2q", memory, at, TOO_MANY, TOO_MANY)
+
+
+with Puppet(NEWEST, env={"NOGPU_MIB": "16384"}) as job:
+    job.ask("take(1) or held.extend([n] for n in range(1_000_000))")
+    lowered = os.environ | {"GPUMEM_MAX_OBJECTS": "100000"}
+    cost = cost_of_refusal("at most 100,000 objects", "--pid", job.pid, env=lowered)
+    assert "1.0 MiB" in gpumem("blocks", "--pid", job.pid, env=lowered, status=3).stdout
+    print(f"1,000,000 objects under a limit of 100,000: blocks without owners, {cost}")
+    job.ask("reset()")
+
+    if SHORT:
+        allocate(job, 12347)
+        gpumem("core", job.folder / "core", "--pid", job.pid)
+        claim_blocks(job.folder / "core", 12347)
+        print(
+            "a core that counts 20,000,001 blocks:",
+            cost_of_refusal(REFUSAL, "--core", job.folder / "core"),
+        )
+    else:
+        allocate(job, TOO_MANY)
+        print("20,000,001 blocks: refused,", cost_of_refusal(REFUSAL, "--pid", job.pid))
