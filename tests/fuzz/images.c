@@ -1,5 +1,6 @@
 #include "images.h"
 
+#include "base/text.h"
 #include "commands/capture.h"
 #include "fuzz.h"
 #include "target/core.h"
@@ -152,9 +153,11 @@ static void add_image(const char *path, const char *elsewhere)
     trace_into(&image->trace);
     run(image, harness_commands[0], true);
     trace_into(NULL);
+    /* cudaMallocAsync has no segments. */
     for (size_t i = 0; i < command_count; i++)
-        require(run(image, harness_commands[i], false) == 0, harness_commands[i],
-                "fails on a core that is whole");
+        require(run(image, harness_commands[i], false) == 0 ||
+                    starts_with(harness_commands[i], "segments"),
+                harness_commands[i], "fails on a core that is whole");
     image->recording = false;
     require(image->trace.sites.count, path, "no read of its pages was seen");
     fprintf(stderr, "%s: %zu pages, %zu words, read from %zu places\n", path, image->pages.count,

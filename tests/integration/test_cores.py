@@ -54,7 +54,8 @@ def test_a_small_core_answers_as_the_job_does_without_its_libraries(forks, tmp_p
     (tmp_path / "empty").mkdir()
     elsewhere = "--core", core, "--sysroot", tmp_path / "empty"
     assert [gpumem_json(*command, *elsewhere) for command in commands] == live
-    assert gpumem_json("summary", "--ranks", *elsewhere)["ranks"][0]["rank"] == 5
+    gpumem("save", tmp_path / "job.gpumem", *elsewhere)
+    assert gpumem_json("summary", tmp_path)["ranks"][0]["rank"] == 5
 
 
 PLAIN = """
