@@ -24,6 +24,9 @@ static struct pass {
     uint32_t stack, base; /* the waiter's */
 } passes[MAX_PASSES];
 
+/* The last thread to start a pass outside any other, which is therefore no autograd thread. */
+static pthread_t plain_thread;
+static bool any_pass;
 static struct recording *recording;
 static const char *(*current_task)(void);
 
@@ -42,7 +45,9 @@ void backward_open(struct recording *opened)
 
 const char *backward_task(void)
 {
-    return current_task ? current_task() : NULL;
+    bool may_work = __atomic_load_n(&any_pass, __ATOMIC_RELAXED) &&
+                    __atomic_load_n(&plain_thread, __ATOMIC_RELAXED) != pthread_self();
+    return may_work ? current_task() : NULL;
 }
 
 uint32_t backward_base(const char *task)
@@ -60,8 +65,11 @@ uint32_t backward_base(const char *task)
 void backward_begins(const uintptr_t *task)
 {
     int saved_errno = errno;
-    const char *outer = backward_task();
+    const char *outer = current_task();
     system_lock();
+    PUBLISH(any_pass, true);
+    if (!outer)
+        PUBLISH(plain_thread, pthread_self());
     uint32_t base = backward_base(outer);
     struct pass *oldest = passes;
     for (struct pass *pass = passes; pass < passes + MAX_PASSES; pass++) {

@@ -4,7 +4,6 @@
 #include "agent/symbols.h"
 #include "agent/system.h"
 #include "agent/watch.h"
-#include "snapshot/history.h"
 
 #include <errno.h>
 
@@ -29,12 +28,7 @@ static void on_usage(void *address, int64_t size, size_t allocated, size_t reser
         next_usage = symbols_find_next(USAGE_HOOK);
     if (device.type == DEVICE_CUDA) {
         if (address)
-            recorder_note((struct recorded_event){.address = (uintptr_t)address,
-                                                  .size = size < 0 ? -size : size,
-                                                  .allocated = allocated,
-                                                  .reserved = reserved,
-                                                  .device = device.index,
-                                                  .kind = size < 0 ? EVENT_FREE : EVENT_ALLOCATE});
+            recorder_note((uintptr_t)address, size, allocated, reserved, device.index);
         watch_usage(address, size, allocated, reserved, device.index);
     }
     errno = saved_errno;
@@ -48,11 +42,7 @@ static void on_oom(int64_t size, size_t allocated, size_t reserved, struct c10_d
     if (!next_oom)
         next_oom = symbols_find_next(OOM_HOOK);
     if (device.type == DEVICE_CUDA) {
-        recorder_note((struct recorded_event){.size = size,
-                                              .allocated = allocated,
-                                              .reserved = reserved,
-                                              .device = device.index,
-                                              .kind = EVENT_OUT_OF_MEMORY});
+        recorder_note(0, size, allocated, reserved, device.index);
         watch_out_of_memory(size, allocated, reserved, device.index);
     }
     errno = saved_errno;

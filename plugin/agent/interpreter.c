@@ -8,7 +8,7 @@
 
 /* What every version has in the same place. */
 enum { TYPE_OF = 8, SIZE_OF = 16, STRING_STATE = 32, BYTES_DATA = 32, TYPE_DEALLOC = 48 };
-enum { DEBUG_FREE_THREADED = 16, FIRST_SHIM_OWNER = 3, GENERATION_BITS = 12 };
+enum { DEBUG_FREE_THREADED = 16, FIRST_SHIM_OWNER = 3, GENERATION_BITS = 10 };
 
 struct arena_allocator {
     void *context, *allocate;

@@ -56,6 +56,13 @@ static bool grow(struct recording *recording)
     return true;
 }
 
+void live_expect(const struct recording *recording, uint64_t address)
+{
+    const struct recorded_blocks *table = recording->blocks;
+    if (table)
+        __builtin_prefetch(&table->slots[home_of(table, address)], 1);
+}
+
 bool live_add(struct recording *recording, struct recorded_block block)
 {
     struct recorded_blocks *table = recording->blocks;

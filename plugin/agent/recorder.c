@@ -56,43 +56,65 @@ static void add_block(struct recording *recording, struct recorded_device *devic
         recording->lost_blocks++;
 }
 
-static void note(struct recording *recording, uint64_t request, const char *task,
-                 struct recorded_event *event)
+/* Returns the stack that had allocated it. */
+static uint32_t drop_block(struct recording *recording, struct recorded_device *device,
+                           uint64_t address)
 {
-    if (!recording->devices[event->device])
-        PUBLISH(recording->devices[event->device], system_map(sizeof(struct recorded_device)));
-    struct recorded_device *device = recording->devices[event->device];
-    if (!device)
-        return;
-    /* Also while it is switched off: the address may next be another block's. */
-    struct recorded_block freed = {0};
-    if (event->address && live_take(recording, event->address, &freed))
-        levels_tally(device, &freed, -1);
-    if (!(request & 1))
-        return;
-
-    if (recording->request != request)
-        restart(recording, request);
-    event->time = system_time();
-    event->stack =
-        event->kind == EVENT_FREE ? freed.stack : stacks_current(recording, backward_base(task));
-    if (event->kind == EVENT_ALLOCATE)
-        add_block(recording, device, event);
-    levels_note(device, event);
-    recording->events[recording->event_count % RECORDING_EVENTS] = *event;
-    PUBLISH(recording->event_count, recording->event_count + 1);
+    struct recorded_block freed;
+    if (!live_take(recording, address, &freed))
+        return NO_STACK;
+    levels_tally(device, &freed, -1);
+    return freed.stack;
 }
 
-void recorder_note(struct recorded_event event)
+/* Each field is stored just once, in its place: a copy of a struct that was written a moment ago
+ * stalls the processor. */
+static void add_event(struct recording *recording, struct recorded_device *device, const char *task,
+                      struct recorded_event *event)
+{
+    event->time = system_time();
+    if (event->kind == EVENT_FREE) {
+        event->stack = drop_block(recording, device, event->address);
+    } else {
+        event->stack = stacks_current(recording, backward_base(task));
+        if (event->kind == EVENT_ALLOCATE) {
+            drop_block(recording, device, event->address); /* if its free went unseen */
+            add_block(recording, device, event);
+        }
+    }
+    levels_note(device, event);
+    PUBLISH(recording->event_count, recording->event_count + 1);
+    __builtin_prefetch(event + 4, 1);
+}
+
+void recorder_note(uint64_t address, int64_t size, uint64_t allocated, uint64_t reserved, int index)
 {
     uint64_t request = __atomic_load_n(&agent_control.request, __ATOMIC_RELAXED);
     struct recording *recording = __atomic_load_n(&agent_control.recording, __ATOMIC_ACQUIRE);
     if (!recording && request & 1)
         recording = open_recording();
-    if (!recording || event.device >= RECORDING_DEVICES)
+    if (!recording || index < 0 || index >= RECORDING_DEVICES)
         return;
-    const char *task = event.kind == EVENT_FREE ? NULL : backward_task();
+    const char *task = size < 0 ? NULL : backward_task();
     system_lock();
-    note(recording, request, task, &event);
+    live_expect(recording, address);
+    if (!recording->devices[index])
+        PUBLISH(recording->devices[index], system_map(sizeof(struct recorded_device)));
+    struct recorded_device *device = recording->devices[index];
+    if (device && request & 1) {
+        if (recording->request != request)
+            restart(recording, request);
+        struct recorded_event *event =
+            &recording->events[recording->event_count % RECORDING_EVENTS];
+        event->address = address;
+        event->size = size < 0 ? -size : size;
+        event->allocated = allocated;
+        event->reserved = reserved;
+        event->device = index;
+        event->kind = !address ? EVENT_OUT_OF_MEMORY : size < 0 ? EVENT_FREE : EVENT_ALLOCATE;
+        add_event(recording, device, task, event);
+    } else if (device) {
+        drop_block(recording, device, address); /* it may next be another block's */
+    }
     system_unlock();
 }

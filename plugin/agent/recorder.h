@@ -6,7 +6,8 @@
 
 extern struct agent_control agent_control;
 
-/* Fills in the event's time and stack. It may change errno. */
-void recorder_note(struct recorded_event event);
+/* A free has a negative size, and an OOM no address. It may change errno. */
+void recorder_note(uint64_t address, int64_t size, uint64_t allocated, uint64_t reserved,
+                   int index);
 
 #endif

@@ -8,15 +8,17 @@
 
 #include <string.h>
 
-enum { STEP_BITS = 14, STEP_WAYS = 2, STACK_BITS = 19, TEXT_BITS = 17 };
+enum { STEP_BITS = 12, STEP_WAYS = 4, STACK_BITS = 19, TEXT_BITS = 17 };
 enum { MAX_TEXTS = 1 << (TEXT_BITS - 1), MAX_CHARACTERS = 1024, MAX_BYTES = 4 * MAX_CHARACTERS };
-enum { NO_ROOM = RECORDING_STACKS };
+enum { NO_ROOM = RECORDING_STACKS, GENERATION_WIDTH = 27 };
 _Static_assert(1 << STACK_BITS >= 2 * RECORDING_STACKS, "the index stays half empty");
 
+/* Four fill a cache line. */
 struct step {
     uint64_t key;
-    uint32_t caller, generation, callee;
+    uint64_t caller : 18, callee : 19, generation : GENERATION_WIDTH;
 };
+_Static_assert(NO_ROOM <= 1 << 18, "a step can name any stack");
 
 static struct tables {
     struct step steps[1 << STEP_BITS][STEP_WAYS];
@@ -115,7 +117,7 @@ static uint32_t number_of(struct recording *recording, struct recorded_stack sta
 static uint32_t step_into(struct recording *recording, uint32_t caller, uint64_t key,
                           const char *frame)
 {
-    uint32_t generation = interpreter_generation(frame);
+    uint32_t generation = interpreter_generation(frame) % (1 << GENERATION_WIDTH);
     struct step *ways = tables->steps[scatter(key + ((uint64_t)caller << 40), STEP_BITS)];
     for (int i = 0; i < STEP_WAYS; i++)
         if (ways[i].key == key && ways[i].caller == caller && ways[i].generation == generation)
@@ -124,7 +126,7 @@ static uint32_t step_into(struct recording *recording, uint32_t caller, uint64_t
     uint32_t callee =
         stack.line < 0 ? caller : number_of(recording, stack, RECORDING_STACKS / 4 * 3);
     memmove(ways + 1, ways, (STEP_WAYS - 1) * sizeof *ways);
-    ways[0] = (struct step){key, caller, generation, callee};
+    ways[0] = (struct step){key, caller, callee, generation};
     return callee;
 }
 

@@ -18,19 +18,47 @@ void *system_map(size_t size)
     return pages == MAP_FAILED ? NULL : pages;
 }
 
-static int64_t microseconds(clockid_t clock)
+static int64_t nanoseconds(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* Asking the system costs as much as the rest of a free. So it is asked once in this many of the
+ * processor's ticks, a third of a millisecond or so, and they fill in between. That is also the
+ * most by which ticks that are unsteady, or differ between processors, can put a time off. */
+enum { TRUSTED_TICKS = 1 << 20, RATE_BITS = 20 };
+
+static struct {
+    uint64_t ticks, rate; /* the rate is in nanoseconds a tick, as a fixed-point number */
+    int64_t time, offset, latest;
+} reading;
+
+static __attribute__((noinline)) void read_clock(uint64_t ticks)
+{
+    const int64_t longest = (int64_t)1 << (62 - RATE_BITS);
+    if (!reading.offset)
+        reading.offset = nanoseconds(CLOCK_REALTIME) - nanoseconds(CLOCK_MONOTONIC);
+    int64_t time = nanoseconds(CLOCK_MONOTONIC) + reading.offset, passed = time - reading.time;
+    /* A thread that was put aside between the two readings would make the clock run fast. */
+    bool prompt = __builtin_ia32_rdtsc() - ticks < TRUSTED_TICKS / 64;
+    if (prompt && passed < longest && ticks > reading.ticks)
+        reading.rate = ((uint64_t)passed << RATE_BITS) / (ticks - reading.ticks);
+    reading.ticks = prompt ? ticks : __builtin_ia32_rdtsc();
+    reading.time = time;
 }
 
 int64_t system_time(void)
 {
-    static int64_t offset;
-    if (!offset)
-        offset = microseconds(CLOCK_REALTIME) - microseconds(CLOCK_MONOTONIC);
-    return microseconds(CLOCK_MONOTONIC) + offset;
+    uint64_t ticks = __builtin_ia32_rdtsc(), passed = ticks - reading.ticks;
+    if (passed >= TRUSTED_TICKS) {
+        read_clock(ticks);
+        passed = 0;
+    }
+    int64_t time = (reading.time + (int64_t)(passed * reading.rate >> RATE_BITS)) / 1000;
+    reading.latest = time > reading.latest ? time : reading.latest;
+    return reading.latest;
 }
 
 /* libc's nanosleep would let the thread be cancelled inside the allocator. */
