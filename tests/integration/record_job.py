@@ -1,6 +1,6 @@
 """Allocates in every way that a recorder could get wrong, each time a size of its own.
 
-Prints EXPECTED with the frames, innermost first, that each size's stack must start with.
+The `owner` of its truth has the frames, innermost first, that go with each size.
 """
 
 import asyncio
@@ -54,13 +54,15 @@ class Größe_𐐀:  # noqa: N801
 
 
 def compiled_and_freed():
-    addresses = set()
-    for number in range(40):
-        code = compile("\n" * number + "take()", f"made-{number:02}-é-€-😀.py", "exec")
+    addresses, template = set(), compile("take()", "", "exec")
+    for number in range(12):
+        code = template.replace(
+            co_filename=f"made-{number:02}-é-€-😀.py", co_firstlineno=number + 1
+        )
         addresses.add(id(code))
         exec(code)
         del code
-    assert len(addresses) < 40, "no address was reused"
+    return len(addresses) < 12
 
 
 def weight():
@@ -122,9 +124,8 @@ Größe_𐐀()
 thread = threading.Thread(target=take)
 thread.start()
 thread.join()
-compiled_and_freed()
+reused = compiled_and_freed()
 first_pass()
 two_passes()
 nested_passes()
-print("EXPECTED", json.dumps({"own": expected, "backward": backward}), flush=True)
-probe.pause()
+probe.pause(json.dumps({"own": expected, "backward": backward, "reused": reused}))

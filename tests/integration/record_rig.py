@@ -1,10 +1,7 @@
 """Jobs that have the agent preloaded, as `gpumem run --record` does it."""
 
-import contextlib
-import sqlite3
-
 from holders_rig import FORK_SERVER, Forks
-from rig import ROOT, Job, gpumem
+from rig import ROOT, Job
 
 AGENT = ROOT / "build" / "gpumem-agent.so"
 
@@ -31,11 +28,3 @@ def sites_by_request(blocks):
         block["requested"]: block["site"] and (block["site"]["function"], block["site"]["line"])
         for block in blocks["blocks"]
     }
-
-
-@contextlib.contextmanager
-def saved(pid, folder):
-    """The job's snapshot, as a database."""
-    gpumem("save", folder / "job.gpumem", "--pid", pid)
-    with contextlib.closing(sqlite3.connect(folder / "job.gpumem")) as database:
-        yield database
