@@ -134,7 +134,8 @@ static uint32_t step_into(struct recording *recording, uint32_t caller, uint64_t
 static bool may_be_library(const char *file)
 {
     return strstr(file, "-packages/") || strstr(file, "/lib/python3") ||
-           strstr(file, "/lib64/python3") || strstr(file, "<frozen ");
+           strstr(file, "/lib64/python3") || strstr(file, "<frozen ") ||
+           strstr(file, "<eval_with_key>") || strstr(file, "/torchinductor_");
 }
 
 static uint32_t site_alone(struct recording *recording, uint32_t base)

@@ -45,7 +45,7 @@ def recurse(depth):
     return recurse(depth - 1) if depth else take()
 
 
-class Größe_𐐀:  # noqa: N801
+class Größe_𐐀:
     def __init__(self):
         take()
 
@@ -55,12 +55,10 @@ class Größe_𐐀:  # noqa: N801
 
 def compiled_and_freed():
     addresses, template = set(), compile("take()", "", "exec")
-    for number in range(12):
-        code = template.replace(
-            co_filename=f"made-{number:02}-é-€-😀.py", co_firstlineno=number + 1
-        )
+    for number, name in enumerate([f"made-{n}-é-€-😀.py" for n in range(12)], 1):
+        code = template.replace(co_filename=name, co_firstlineno=number)
         addresses.add(id(code))
-        exec(code)
+        exec(code, globals())
         del code
     return len(addresses) < 12
 

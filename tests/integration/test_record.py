@@ -217,6 +217,22 @@ def test_a_full_table_of_stacks_still_gives_sites(recording):
         assert "table of stacks is full" in gpumem("doctor", "--pid", job.pid).stdout
 
 
+def test_an_unknown_python_gives_times_without_stacks(recording):
+    source = """
+        import ctypes, torch, probe
+        version = ctypes.c_ulong.in_dll(ctypes.pythonapi, "Py_Version")
+        with open("/proc/self/mem", "r+b", buffering=0) as memory:
+            memory.seek(ctypes.addressof(version) + 2)
+            memory.write(bytes([99]))
+        weight = torch.empty(1 << 20, device=0, requires_grad=True)
+        (weight * 2).sum().backward()
+        probe.pause()
+    """
+    with recording.job(source) as job:
+        blocks = job.ask("blocks")["blocks"]
+    assert [(block["site"], block["time"] > 0) for block in blocks] == [(None, True)] * 2
+
+
 def test_threads_forks_and_shutdown(newest):
     source = """
         import os, sys, threading, warnings, torch
@@ -259,6 +275,21 @@ def test_threads_forks_and_shutdown(newest):
         job.send()
         job.expect("LAST")
         assert job.process.wait() == 0
+
+
+def test_sealed_slots_and_no_python(tmp_path):
+    """conda-forge links with -fno-plt, so each slot is read-only by the time of the first call."""
+    source = Path(__file__).with_name("record_sealed.c")
+    flags = "cc", "-O2", "-fPIC", "-fno-plt", f"-Wl,-z,now,-z,relro,-rpath,{tmp_path}", source
+    engine, bindings = tmp_path / "libtorch_cpu.so", tmp_path / "libtorch_python.so"
+    run(*flags, "-DENGINE", "-shared", "-o", engine)
+    run(*flags, "-DBINDINGS", "-shared", engine, "-o", bindings)
+    run(*flags, bindings, engine, "-o", tmp_path / "main")
+    assert re.search("GLOB_DAT.*execute_with", run("readelf", "-rW", bindings).stdout)
+    env = {"LD_PRELOAD": str(AGENT), "GPUMEM_RECORD": "1"}
+    assert run(tmp_path / "main", env=env).stdout == (
+        "reports 1, errno 5, passes seen 1, result 21, more writable pages 0\n"
+    )
 
 
 def test_the_agent_is_harmless_elsewhere():

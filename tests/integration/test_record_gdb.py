@@ -80,7 +80,7 @@ def test_behind_the_guard_and_through_gdbserver(newest):
 
 
 @pytest.mark.parametrize(
-    "debugger, env, breaks",
+    ("debugger", "env", "breaks"),
     [(GDB, {}, True), (DEBUGGERS[-1], {"LD_BIND_NOW": "1"}, False)],
     ids=["lazy-slots", "bound-slots"],
 )
