@@ -9,7 +9,13 @@
 
 #include <stdlib.h>
 
-enum { MUTEX_SIZE = 40, MAX_BEFORE_POOL = 512, MAX_COUNTERS = 512, MAX_BLOCK = 192 };
+enum {
+    MUTEX_SIZE = 40,
+    MAX_BEFORE_POOL = 512,
+    MAX_COUNTERS = 512,
+    MAX_CACHE = 1 << 20,
+    MAX_BLOCK = 192
+};
 
 struct search {
     struct target *target;
@@ -124,8 +130,9 @@ static enum counters ask_counters(struct target *target, addr_t cache, uint64_t 
         uint64_t current, peak, allocated, freed;
     } stats[2];
     enum counters counters = NO_COUNTERS;
-    uint64_t size = heap_rounds_widely(target) ? 0 : malloc_size(target, cache);
-    for (uint64_t back = sizeof stats; back <= size && back < MAX_COUNTERS; back += 8) {
+    uint64_t size = malloc_size(target, cache), slack = heap_rounds_widely(target) ? size / 4 : 0;
+    for (uint64_t back = sizeof stats;
+         back <= size && back < MAX_COUNTERS + slack && size < MAX_CACHE; back += 8) {
         bool fits = target_read(target, cache + size - back, stats, sizeof stats);
         for (size_t i = 0; fits && i < LENGTH(stats); i++)
             fits = stats[i].peak && stats[i].current <= stats[i].peak &&
@@ -133,7 +140,7 @@ static enum counters ask_counters(struct target *target, addr_t cache, uint64_t 
                    stats[i].current == stats[i].allocated - stats[i].freed;
         if (fits && stats[0].current == blocks && stats[1].current == bytes)
             return COUNTERS_AGREE;
-        counters = fits ? COUNTERS_DIFFER : counters;
+        counters = fits && !slack ? COUNTERS_DIFFER : counters;
     }
     return counters;
 }

@@ -51,6 +51,11 @@ HISTORY = """
         "",
         pytest.param("expandable_segments:True", marks=pytest.mark.needs("expandable segments")),
         "max_split_size_mb:24,roundup_power2_divisions:4",
+        pytest.param(
+            "large_segment_size_mb:32,max_split_size_mb:40,max_non_split_rounding_mb:64,"
+            "roundup_power2_divisions:[2:8,16:2,>:4],garbage_collection_threshold:0.9",
+            marks=pytest.mark.needs("segment size"),
+        ),
     ],
 )
 def test_a_request_fares_as_explain_says(forks, settings):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rig import CASES, TIMEOUT, Job, run
+from rig import BUILDS, CASES, FEATURES, TIMEOUT, Job, run
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -18,6 +18,12 @@ FULL_CARD = """
     held = torch.empty(15 << 30, dtype=torch.uint8, device="cuda")
     pause(release="globals().pop('held')")
 """
+
+
+def test_no_test_is_lost_to_a_feature_that_has_moved(newest):
+    lacking = {feature for feature in FEATURES if not newest.has(feature)}
+    assert lacking == {"TorchScript", "stale pluggable table"}
+    assert all(any(build.has(feature) for build in BUILDS) for feature in lacking)
 
 
 def test_pytorch_runs_on_it(build):

@@ -43,7 +43,7 @@ class Row:
 
 
 ROWS = [
-    Row("2.0", "2.0.1", "3.10", debugger="gdb-12", tests=TORCH + DEBUGGER),
+    Row("2.0", "2.0.1", "3.10", debugger="gdb-12", tests=TORCH + PYTHON + DEBUGGER),
     Row("2.1", "2.1.2", "3.10", debugger="gdb-minimal", tests=TORCH + DEBUGGER),
     Row("2.4", "2.4.1", "system", tests=TORCH + PYTHON),
     Row("2.5", "2.5.1", "3.12", debugger="cuda-gdb-12", tests=TORCH + DEBUGGER),

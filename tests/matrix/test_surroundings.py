@@ -101,3 +101,25 @@ def test_libtorch_without_python(tmp_path):
     saved = [block for block in blocks if block["category"] == "activation"]
     assert [block["size"] for block in saved] == [12 * MIB] * 5
     assert all("ExpBackward0" in block["owner"] for block in saved)
+
+
+def test_the_pools_of_torch_compile():
+    source = """
+        import torch
+        from probe import pause
+
+        model = torch.nn.Sequential(torch.nn.Linear(512, 2048), torch.nn.ReLU()).cuda()
+        compiled = torch.compile(model, backend="cudagraphs")
+        for batch in (512, 512, 512, 1024, 1024, 1024):
+            torch.compiler.cudagraph_mark_step_begin()
+            model.zero_grad()
+            output = compiled(torch.empty(batch, 512, device="cuda"))
+            output.sum().backward()
+        pause()
+    """
+    with Job(NEWEST, source) as job:
+        blocks = gpumem_json("blocks", "--all", "--pid", job.pid)["blocks"]
+        assert gpumem_json("explain", "--pid", job.pid)["findings"] == []
+    assert any(segment["segment_pool_id"] != [0, 0] for segment in job.truth["segments"])
+    assert_equals_snapshot(blocks, job.truth["segments"])
+    assert_nearly_all_owned(blocks)
