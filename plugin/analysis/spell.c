@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static bool is_identifier(const char *name)
+bool spell_is_identifier(const char *name)
 {
     for (const unsigned char *c = (const unsigned char *)name; *c; c++)
         if (!isalnum(*c) && *c != '_' && *c < 0x80)
@@ -40,7 +40,7 @@ static void add_arrow(struct text *text, const char *name, const char *suffix)
 
 static void add_attribute(struct text *text, const char *name)
 {
-    if (is_identifier(name)) {
+    if (spell_is_identifier(name)) {
         text_add(text, text->length ? "." : "");
         text_add(text, name);
     } else {

@@ -28,6 +28,8 @@ void spell_end(struct spelling *spelling, struct text *text);
 /* Adds the node's own path. */
 void spell_path(const struct paths *paths, uint32_t node, struct text *text);
 
+/* Whether the name can follow a dot. */
+bool spell_is_identifier(const char *name);
 /* Whether the edge leads into, or along, an autograd graph. */
 bool spell_is_autograd(const struct paths *paths, const struct edge *edge);
 /* Whether `later` reads the same with or without `earlier` just before it. */
