@@ -166,7 +166,8 @@ addr_t python_global(struct python *python, const char *module, const char *name
 bool python_is_library(const struct python *python, const char *file)
 {
     return strstr(file, "/site-packages/") || strstr(file, "/dist-packages/") ||
-           starts_with(file, "<frozen ") ||
+           starts_with(file, "<frozen ") || starts_with(file, "<eval_with_key>") ||
+           strstr(file, "/torchinductor_") ||
            (python->standard_library && starts_with(file, python->standard_library));
 }
 
