@@ -11,7 +11,7 @@ static struct trend judge(struct floor *floor, const point_list *windows)
 {
     struct trend trend = trend_of(windows);
     floor->trend = trend.kind;
-    if (trend.kind == TREND_UNKNOWN)
+    if (trend.kind == TREND_UNKNOWN || !windows->items)
         return trend;
     const struct point *from = &windows->items[trend.from], *to = &windows->items[trend.to];
     floor->since = from->start;
@@ -134,7 +134,7 @@ static void add_unfinished(struct floor *floor, const struct series *series,
     steps_find(&rounds, history, device, from);
     judge_steps(&inner, series, &rounds);
     if (inner.trend == TREND_RISING && !has_risen_before(&inner, series) &&
-        inner.risen > floor->risen)
+        (floor->trend != TREND_RISING || inner.risen > floor->risen))
         *floor = inner;
 }
 
@@ -155,6 +155,19 @@ void floor_of_recording(struct floor *floor, const struct series *series,
     floor->per_second = history_has_times(history) ? floor->per_second : 0;
 }
 
+/* Where memory has gone up and down and then stands quite still, the job is waiting, or saving a
+ * checkpoint. That is no plateau, unless it goes on for most of the time. */
+static size_t count_until_idle(const struct point *points, size_t count)
+{
+    size_t busy = count, falls = 0;
+    while (busy > 1 && points[busy - 1].low == points[busy - 2].last &&
+           points[busy - 1].high == points[busy - 2].last)
+        busy--;
+    for (size_t i = 1; i < busy; i++)
+        falls += points[i].last < points[i].high || points[i].low < points[i - 1].last;
+    return falls >= LEAST_WINDOWS && 2 * busy >= count ? busy : count;
+}
+
 void floor_of_samples(struct floor *floor, const struct series *series, bool ended)
 {
     *floor = (struct floor){0};
@@ -166,5 +179,6 @@ void floor_of_samples(struct floor *floor, const struct series *series, bool end
         if (points[i].high > points[i - 1].last)
             break;
     }
+    judged.points.count = count_until_idle(points, judged.points.count);
     judge_time(floor, &judged, points[judged.points.count - 1].end);
 }

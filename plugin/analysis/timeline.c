@@ -36,14 +36,13 @@ static void group_by_line(const struct history *history, const struct line_share
             vec_push(&all, (struct line_share){history_site(history, id), stacks[id].bytes,
                                                stacks[id].blocks});
     vec_sort(&all, by_site);
-    vec_each (share, &all) {
-        struct line_share *last = lines->count ? &lines->items[lines->count - 1] : NULL;
-        if (last && by_site(last, share) == 0) {
-            last->bytes += share->bytes;
-            last->blocks += share->blocks;
-        } else {
-            vec_push(lines, *share);
+    for (size_t i = 0; i < all.count;) {
+        struct line_share line = all.items[i];
+        for (i++; i < all.count && by_site(&line, &all.items[i]) == 0; i++) {
+            line.bytes += all.items[i].bytes;
+            line.blocks += all.items[i].blocks;
         }
+        vec_push(lines, line);
     }
     vec_sort(lines, largest_first);
 }

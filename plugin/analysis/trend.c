@@ -112,7 +112,7 @@ static struct trend judge_rest(const struct floors *floors)
         return verdict(floors, TREND_UNSETTLED, floors->first);
     struct trend trend = verdict(floors, TREND_STEADY, rises.last);
     trend.level = floors->kept[rises.last];
-    trend.risen = 0;
+    trend.risen = trend.level - floors->kept[floors->first];
     return trend;
 }
 

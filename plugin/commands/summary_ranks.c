@@ -1,6 +1,6 @@
 #include "commands/summary_ranks.h"
 
-#include "base/size.h"
+#include "base/duration.h"
 #include "base/text.h"
 #include "output/rank_table.h"
 #include "ranks/gather.h"
@@ -104,5 +104,8 @@ struct error *summary_of_ranks(struct call *call, bool *answered)
         rank_table_print_json(call->out, &roster);
     else if (roster.ranks.count)
         rank_table_print(call->out, &roster);
+    if (roster.longest_pause && fflush(call->out) == 0)
+        fprintf(call->notes, "gpumem: the ranks were paused in turn, for at most %s at a time.\n",
+                duration_text((int64_t)roster.longest_pause).text);
     return report_problems(call, &roster);
 }

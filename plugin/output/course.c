@@ -103,6 +103,8 @@ void course_describe_floor(const struct timeline *timeline, const struct floor *
     text_add(text, floor->trend == TREND_UNSETTLED
                        ? ", but too unevenly to call it a leak. Look again later."
                        : ".");
+    if (floor->trend == TREND_STEADY && floor->risen)
+        text_format(text, " Before that it went up %s.", risen.text);
     if (floor->step_site && (floor->steps || floor->per_step))
         text_format(text, " A step is a pass over %s:%d.", base_name(floor->step_site->file),
                     floor->step_site->line);

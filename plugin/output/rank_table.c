@@ -5,6 +5,8 @@
 #include "output/table.h"
 #include "output/terminal.h"
 
+#include <string.h>
+
 enum { RANGES_SHOWN = 12, SHARES_SHOWN = 3 };
 
 typedef VEC(struct rank_range) range_list;
@@ -68,8 +70,8 @@ static void print_rows(FILE *out, const struct roster *roster)
     table_print(&table, out);
 }
 
-/* "rank 3" or "ranks 1-3, 7". Returns whether they are several. */
-static bool add_ranges(struct text *text, const struct rank_range *ranges, size_t count)
+/* "rank 3" or "ranks 1-3, 7". */
+static void add_ranges(struct text *text, const struct rank_range *ranges, size_t count)
 {
     bool several = count > 1 || ranges[0].last > ranges[0].first;
     text_add(text, several ? "ranks" : "rank");
@@ -79,7 +81,6 @@ static bool add_ranges(struct text *text, const struct rank_range *ranges, size_
             text_format(text, "-%d", ranges[i].last);
     }
     text_add(text, count > RANGES_SHOWN ? " and more" : "");
-    return several;
 }
 
 /* Adds nothing where none passes the test. */
@@ -123,7 +124,9 @@ static bool is_odd(const struct rank *rank)
 static void print_odd(FILE *out, const struct roster *roster, struct arena *arena)
 {
     const struct rank *odd = roster->oddest, *usual = roster->usual;
-    if (!odd && usual)
+    if (!usual)
+        return;
+    if (!odd)
         fputs("No rank stands out.\n", out);
     if (roster->ahead)
         terminal_prose(out,
@@ -136,11 +139,13 @@ static void print_odd(FILE *out, const struct roster *roster, struct arena *aren
         return;
     CLEANUP(text_free) struct text those = {0};
     add_those(&those, roster, is_odd);
-    terminal_prose(out, "Odd: %s. The %s of %s is %s, where %s has the usual %s.%s\n",
-                   text_string(&those), odd->hides_cache ? "memory" : "peak", name_of(arena, odd),
-                   size_text(rank_measure(odd)).text, name_of(arena, usual),
-                   size_text(rank_measure(usual)).text,
-                   roster->excess.count ? " What it has more of now:" : "");
+    const char *name = name_of(arena, odd);
+    bool alone = strcmp(text_string(&those), name) == 0;
+    terminal_prose(out, "Odd: %s. %s %s %s, against the usual %s of %s.%s\n", text_string(&those),
+                   alone ? "It" : arena_format(arena, "Of those, %s", name),
+                   odd->hides_cache ? "has" : "peaked at", size_text(rank_measure(odd)).text,
+                   size_text(rank_measure(usual)).text, name_of(arena, usual),
+                   roster->excess.count ? " It now has more of:" : "");
     print_shares(out, &roster->excess);
 }
 
@@ -161,12 +166,14 @@ static void print_wrong(FILE *out, const struct roster *roster, struct arena *ar
     add_those(&crowding, roster, crowds);
     const struct rank *first = roster->first_strayed;
     if (first) {
-        terminal_prose(out, "Also on another rank's card: %s, each with a CUDA context besides.",
-                       text_string(&strayed));
-        if (roster->strays.count)
-            terminal_prose(out, "\nOn cuda:%d, %s has:", rank_stray(first)->index,
-                           name_of(arena, first));
-        fputc('\n', out);
+        const char *shown =
+            roster->strays.count
+                ? arena_format(arena, " On cuda:%d, %s has:", rank_stray(first)->index,
+                               name_of(arena, first))
+                : "";
+        terminal_prose(out,
+                       "Also on another rank's card, which costs a CUDA context besides: %s.%s\n",
+                       text_string(&strayed), shown);
         print_shares(out, &roster->strays);
     }
     if (crowding.length)
@@ -184,12 +191,11 @@ static void print_absent(FILE *out, const struct roster *roster)
         add_ranges(&those, roster->missing.items, roster->missing.count);
         if (roster->world_size)
             text_format(&those, " of %d", roster->world_size);
-        terminal_prose(
-            out, "Missing: %s. %s\n", text_string(&those),
-            roster->ranks.items[0].file
-                ? "A rank has no file if it had no occasion to save one, or saved it on "
-                  "another host."
-                : "A rank is not seen under another launcher, or before it starts CUDA.");
+        terminal_prose(out, "Missing: %s. %s%s.\n", text_string(&those),
+                       roster->ranks.items[0].file
+                           ? "A rank may have had no occasion to save a file, or saved it elsewhere"
+                           : "A rank may be under another launcher, or not have started CUDA",
+                       roster->problems.count ? ", or be among what could not be read" : "");
     }
     if (roster->older_files)
         terminal_prose(out, "Each row is the latest of its rank; %s older file%s left out.\n",

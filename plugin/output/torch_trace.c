@@ -220,6 +220,7 @@ void torch_trace_write(struct torch_writer *writer, int device, uint32_t *segmen
             vec_push(&trace.released, range);
         before = event;
     }
-    put_releases(&trace, before);
+    if (before)
+        put_releases(&trace, before);
     pickle_close_list(&writer->pickle);
 }

@@ -30,8 +30,9 @@ static struct error *list_folder(struct arena *arena, const char *path, path_lis
         return error_new(ERROR_TARGET, "cannot list %s: %s.", path, strerror(errno));
     size_t before = files->count;
     const char *slash = ends_with(path, "/") ? "" : "/";
-    for (const struct dirent *entry; files->count <= MAX_RANK_FILES && (entry = readdir(folder));)
-        if (entry->d_name[0] != '.' && ends_with(entry->d_name, ".gpumem"))
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (files->count <= MAX_RANK_FILES && entry->d_name[0] != '.' &&
+            ends_with(entry->d_name, ".gpumem"))
             vec_push(files, arena_format(arena, "%s%s%s", path, slash, entry->d_name));
     closedir(folder);
     if (files->count > MAX_RANK_FILES) {
@@ -86,11 +87,15 @@ void gather_files(struct roster *roster, const char *const *paths, size_t count)
     roster_drop_older(roster);
 }
 
-static struct error *capture_process(int pid, unsigned parts, struct snapshot *snapshot)
+static struct error *capture_process(struct roster *roster, int pid, unsigned parts,
+                                     struct snapshot *snapshot)
 {
     CLEANUP(target_close) struct target *target = NULL;
     struct error *error = process_open(pid, &target);
-    return error ? error : capture(target, parts, snapshot);
+    error = error ? error : capture(target, parts, snapshot);
+    if (snapshot->paused_microseconds > roster->longest_pause)
+        roster->longest_pause = snapshot->paused_microseconds;
+    return error;
 }
 
 void gather_workers(struct roster *roster, const struct workers *workers)
@@ -100,7 +105,7 @@ void gather_workers(struct roster *roster, const struct workers *workers)
         progress_show("reading ranks", PROGRESS_COUNT, pid - workers->pids.items,
                       workers->pids.count);
         CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-        struct error *error = capture_process(*pid, CAPTURE_BLOCKS, &snapshot);
+        struct error *error = capture_process(roster, *pid, CAPTURE_BLOCKS, &snapshot);
         if (error)
             roster_add_problem(roster, NULL, *pid, error);
         else
@@ -109,7 +114,8 @@ void gather_workers(struct roster *roster, const struct workers *workers)
     progress_clear();
 }
 
-static bool read_tally(const struct rank *rank, int device, struct tally *tally)
+static bool read_tally(struct roster *roster, const struct rank *rank, int device,
+                       struct tally *tally)
 {
     uint64_t blocks = 0;
     for (size_t i = 0; i < rank->used_count; i++)
@@ -117,8 +123,9 @@ static bool read_tally(const struct rank *rank, int device, struct tally *tally)
     if (blocks > (rank->file ? CHEAP_IN_FILE : CHEAP_IN_PROCESS))
         return false;
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    struct error *error = rank->file ? snapshot_load(rank->file, &snapshot)
-                                     : capture_process(rank->pid, CAPTURE_HOLDERS, &snapshot);
+    struct error *error = rank->file
+                              ? snapshot_load(rank->file, &snapshot)
+                              : capture_process(roster, rank->pid, CAPTURE_HOLDERS, &snapshot);
     CLEANUP(tally_free) struct tally all = {0};
     error = error ? error : tally_init(&all, &snapshot, device);
     bool read = !error;
@@ -152,13 +159,13 @@ void gather_holders(struct roster *roster)
     const struct rank *odd = roster->oddest, *usual = roster->usual;
     CLEANUP(tally_free) struct tally less = {0}, more = {0}, strayed = {0};
     if (odd && odd->odd == ODD_HIGH && odd->total.allocated > usual->total.allocated &&
-        read_tally(odd, compared_device(odd), &more) &&
-        read_tally(usual, compared_device(usual), &less))
+        read_tally(roster, odd, compared_device(odd), &more) &&
+        read_tally(roster, usual, compared_device(usual), &less))
         list_growth(roster, &less, &more, &roster->excess);
 
     const struct rank *rank = roster->first_strayed;
     const struct device *device = rank ? rank_stray(rank) : NULL;
-    if (device && device->allocated && read_tally(rank, device->index, &strayed))
+    if (device && device->allocated && read_tally(roster, rank, device->index, &strayed))
         list_growth(roster, &(struct tally){0}, &strayed, &roster->strays);
     progress_clear();
 }

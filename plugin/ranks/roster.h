@@ -53,6 +53,7 @@ typedef VEC(struct excess_share) excess_shares; /* largest first */
 struct roster {
     VEC(struct rank) ranks; /* after roster_compare, by number, and then by host and pid */
     VEC(struct rank_problem) problems;
+    uint64_t longest_pause;    /* of any process, in microseconds */
     size_t older_files, forks; /* that were passed over */
 
     /* From roster_compare. The pointers are NULL where there is no such rank. */

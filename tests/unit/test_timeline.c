@@ -107,7 +107,7 @@ static const struct floor *floor_of(struct job *job)
 
 #define JOB(name)                                                                                  \
     CLEANUP(job_free) struct job name;                                                             \
-    job_begin(&name)
+    job_begin(&(name))
 
 TEST(a_leak_has_its_rate_by_step_and_by_time)
 {
@@ -306,6 +306,20 @@ TEST(samples_that_fall_anywhere_in_a_step_show_a_leak_and_invent_none)
     assert_in_range(found, 950, 1000);
 }
 
+TEST(a_job_that_waits_has_reached_no_plateau)
+{
+    for (int works = 0; works <= 1; works++) {
+        CLEANUP(timeline_free) struct timeline timeline = {0};
+        for (int i = 0; i < 200; i++)
+            add_sample(&timeline, i, (i + (works && i % 2 ? 50 : 0)) * MIB);
+        for (int i = 200; i < 260; i++)
+            add_sample(&timeline, i, 200 * MIB);
+        timeline_judge_samples(&timeline, false);
+        assert_int_equal(timeline.courses.items[0].floor.trend,
+                         works ? TREND_RISING : TREND_STEADY);
+    }
+}
+
 TEST(samples_take_bounded_memory_and_keep_their_extremes)
 {
     CLEANUP(timeline_free) struct timeline timeline = {0};
@@ -362,6 +376,7 @@ int main(void)
         cmocka_unit_test(a_history_without_times_still_has_steps),
         cmocka_unit_test(the_peak_is_grouped_by_line),
         cmocka_unit_test(samples_that_fall_anywhere_in_a_step_show_a_leak_and_invent_none),
+        cmocka_unit_test(a_job_that_waits_has_reached_no_plateau),
         cmocka_unit_test(samples_take_bounded_memory_and_keep_their_extremes),
         cmocka_unit_test(lengths_of_time_are_read_as_typed),
     };
