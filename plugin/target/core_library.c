@@ -34,7 +34,7 @@ static int holds_address(const void *key, const void *item)
 
 static struct library_part *part_at(const struct library_pages *pages, addr_t address)
 {
-    if (!pages->near[(address >> FILTER_SHIFT) % LIBRARY_FILTER_SIZE])
+    if (!pages->near[(address >> FILTER_SHIFT) % LIBRARY_FILTER_SIZE] || !pages->parts.count)
         return NULL;
     return bsearch(&address, pages->parts.items, pages->parts.count, sizeof *pages->parts.items,
                    holds_address);

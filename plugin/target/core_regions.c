@@ -65,7 +65,7 @@ struct error *regions_read(const struct target *target, int process, struct regi
     if (!smaps)
         return pause_explain(process, errno);
 
-    AUTO_FREE char *line = NULL;
+    char *line = NULL;
     struct entry entry = {0};
     for (size_t room = 0; getline(&line, &room, smaps) > 0;) {
         char *rest;
@@ -78,6 +78,7 @@ struct error *regions_read(const struct target *target, int process, struct regi
             read_field(line, &entry);
         }
     }
+    free(line);
     add_region(target, &entry, regions);
     fclose(smaps);
     return regions->list.count ? NULL : pause_explain(process, ESRCH);

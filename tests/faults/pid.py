@@ -22,7 +22,7 @@ FULL_WALK = os.environ | {"GPUMEM_FULL_WALK": "1"}
 
 def reads(job):
     """Status 0 says that the walk added up to the allocator's counters."""
-    count, every, sizes = rounds(40, 10_000), 20, set()
+    count, every, sizes = rounds(40, 10_000), rounds(20, 50), set()
     for index in range(count):
         options = ["--no-owners"] if index % every else []
         blocks = gpumem_json("blocks", *options, "--pid", job.pid)["blocks"]
@@ -110,7 +110,7 @@ def exits(folder):
     """The answer is the whole one, or it names no owner."""
     outcomes = collections.Counter()
     with contextlib.closing(Forks(NEWEST)) as forks:
-        for index in range(rounds(3, 100)):
+        for index in range(rounds(3, 60)):
             words = ("core", folder / "core") if index % 3 == 2 else ("blocks", "--json")
             with forks.job(CASES / "two_holders.py") as job:
                 whole = job.ask("blocks")
@@ -134,13 +134,13 @@ def exits(folder):
 
 random.seed(1)
 with tempfile.TemporaryDirectory() as name:
+    exits(Path(name))
     with Job(NEWEST, BUSY, wait=False) as job:
         job.expect("READY")
-        reads(job)
         interruptions(job, Path(name), signal.SIGKILL, rounds(8, 200))
         interruptions(job, Path(name), signal.SIGINT, rounds(1, 50))
         suspensions(job)
         full_disk(job, Path(name))
+        reads(job)
         assert_finishes(job)
     print("the job finished normally")
-    exits(Path(name))

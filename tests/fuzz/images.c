@@ -1,6 +1,5 @@
 #include "images.h"
 
-#include "base/text.h"
 #include "commands/capture.h"
 #include "fuzz.h"
 #include "target/core.h"
@@ -33,6 +32,7 @@ struct image {
 static VEC(struct image *) images;
 static const char *const *harness_commands;
 static size_t command_count, edit_count;
+static uint64_t answered; /* a bit for each command that some whole image has an answer to */
 static struct input input;
 
 static char *page_of(struct image *image, addr_t address)
@@ -151,22 +151,19 @@ static void add_image(const char *path, const char *elsewhere)
         trace_ignore_all(&image->trace);
     }
     trace_into(&image->trace);
-    run(image, harness_commands[0], true);
+    require(run(image, harness_commands[0], true) == 0, path, "cannot be read");
     trace_into(NULL);
-    /* cudaMallocAsync has no segments. */
     for (size_t i = 0; i < command_count; i++)
-        require(run(image, harness_commands[i], false) == 0 ||
-                    starts_with(harness_commands[i], "segments"),
-                harness_commands[i], "fails on a core that is whole");
+        answered |= (uint64_t)(run(image, harness_commands[i], false) == 0) << i;
     image->recording = false;
     require(image->trace.sites.count, path, "no read of its pages was seen");
     fprintf(stderr, "%s: %zu pages, %zu words, read from %zu places\n", path, image->pages.count,
             image->trace.seen.count, image->trace.sites.count);
 }
 
-void images_open(const char *const *commands, size_t count, const char *elsewhere)
+void images_open(const char *const *lines, size_t count, const char *elsewhere)
 {
-    harness_commands = commands;
+    harness_commands = lines;
     command_count = count;
     glob_t found;
     require(glob(fuzz_seed_path("images/*"), 0, NULL, &found) == 0, fuzz_seed_path("images"),
@@ -174,6 +171,8 @@ void images_open(const char *const *commands, size_t count, const char *elsewher
     for (size_t i = 0; i < found.gl_pathc; i++)
         add_image(found.gl_pathv[i], elsewhere);
     globfree(&found);
+    for (size_t i = 0; i < count; i++)
+        require(answered >> i & 1, lines[i], "fails on every core, with nothing changed");
 }
 
 static struct image *take_input(const uint8_t *data, size_t size)

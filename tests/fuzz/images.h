@@ -10,6 +10,6 @@
 
 /* All that such a harness has to call: libFuzzer's other functions come with it. Words that the
  * command `elsewhere`, which may be NULL, reads are left to another harness. */
-void images_open(const char *const *commands, size_t count, const char *elsewhere);
+void images_open(const char *const *lines, size_t count, const char *elsewhere);
 
 #endif

@@ -74,8 +74,6 @@ static __attribute__((noinline)) void note(const void *loaded)
     busy = false;
 }
 
-/* For -fsanitize-coverage=trace-loads, and the linker's --wrap. */
-void on_load(const void *loaded) __asm__("__sanitizer_cov_load8");
 #define ALSO(size)                                                                                 \
     void on_load##size(const void *loaded) __asm__("__sanitizer_cov_load" #size)                   \
         __attribute__((alias("__sanitizer_cov_load8")))
@@ -83,7 +81,6 @@ ALSO(1);
 ALSO(2);
 ALSO(4);
 ALSO(16);
-void *on_copy(void *to, const void *from, size_t size) __asm__("__wrap___asan_memcpy");
 void *checked_copy(void *to, const void *from, size_t size) __asm__("__real___asan_memcpy");
 
 void on_load(const void *loaded)

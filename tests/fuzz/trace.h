@@ -25,4 +25,8 @@ void trace_page(const void *buffer, addr_t address);
 /* Forgets the sites, and ignores their words from now on. */
 void trace_ignore_all(struct trace *trace);
 
+/* For -fsanitize-coverage=trace-loads, and the linker's --wrap. */
+void on_load(const void *loaded) __asm__("__sanitizer_cov_load8");
+void *on_copy(void *to, const void *from, size_t size) __asm__("__wrap___asan_memcpy");
+
 #endif
