@@ -38,8 +38,7 @@ static bool has_ended(int id)
     return state < 0 || state == 'Z' || state == 'X';
 }
 
-/* Giving back a large job's memory takes seconds, in which it is neither alive nor a zombie. */
-static bool is_dying(int pid)
+bool pause_is_dying(int pid)
 {
     bool killed = status_field(pid, "\nShdPnd:\t", 16) >> (SIGKILL - 1) & 1;
     return killed || status_field(pid, "\nVmSize:\t", 10) < 0;
@@ -84,7 +83,7 @@ static struct error *explain_refusal(int pid)
 
 struct error *pause_explain(int pid, int code)
 {
-    if (code == ENOENT || code == ESRCH || has_ended(pid) || is_dying(pid))
+    if (code == ENOENT || code == ESRCH || has_ended(pid) || pause_is_dying(pid))
         return error_new(ERROR_TARGET,
                          "there is no running process %d.\nFind the job with `nvidia-smi` or "
                          "`pgrep -a python`.",

@@ -30,6 +30,9 @@ struct pause {
 struct error *pause_begin(int pid, struct pause *pause);
 void pause_end(struct pause *pause);
 
+/* Giving back a large job's memory takes seconds, in which it is neither alive nor a zombie. */
+bool pause_is_dying(int pid);
+
 /* Why access to `pid` failed with the errno `code`, and what mends it. */
 struct error *pause_explain(int pid, int code);
 

@@ -58,7 +58,8 @@ static struct error *read_maps(struct target *target)
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/maps", target->pid);
     AUTO_FREE char *maps = file_read(path);
-    if (!maps || !*maps)
+    /* The list breaks off where the job ends. */
+    if (!maps || !*maps || pause_is_dying(target->pid))
         return pause_explain(target->pid, maps ? ESRCH : errno);
     target_parse_maps(target, maps);
     return NULL;
