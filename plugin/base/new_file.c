@@ -145,14 +145,24 @@ struct error *new_file_open(const char *given, struct new_file *file)
     return error;
 }
 
-/* linkat() cannot replace a file, so the way leads through a name that is known to be free. */
-static bool give_name(struct new_file *file)
+static bool link_as(const struct new_file *file, const char *path)
 {
     char self[32];
     snprintf(self, sizeof self, "/proc/self/fd/%d", fileno(file->stream));
-    AUTO_CLOSE int placeholder = open_temporary(file);
-    return placeholder >= 0 && unlink(file->temporary) == 0 &&
-           linkat(AT_FDCWD, self, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) == 0;
+    return linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+/* linkat() cannot replace a file, so then the way leads through a name that is known to be free. */
+static bool put_in_place(struct new_file *file)
+{
+    if (!file->temporary) {
+        if (link_as(file, file->path))
+            return true;
+        AUTO_CLOSE int placeholder = open_temporary(file);
+        if (placeholder < 0 || unlink(file->temporary) != 0 || !link_as(file, file->temporary))
+            return false;
+    }
+    return rename(file->temporary, file->path) == 0;
 }
 
 struct error *new_file_failure(const struct new_file *file, int code)
@@ -166,8 +176,7 @@ struct error *new_file_commit(struct new_file *file, uint64_t *size)
     /* Some file systems tell of a full disk only at the sync, and some cannot sync. */
     if (fflush(file->stream) != 0 || ferror(file->stream) ||
         fstat(fileno(file->stream), &status) != 0 ||
-        (fsync(fileno(file->stream)) != 0 && errno != EINVAL) ||
-        (!file->temporary && !give_name(file)) || rename(file->temporary, file->path) != 0)
+        (fsync(fileno(file->stream)) != 0 && errno != EINVAL) || !put_in_place(file))
         return failure(ERROR_TARGET, file, errno);
     free(file->temporary);
     file->temporary = NULL;

@@ -205,9 +205,7 @@ static bool read_value(struct file_reader *reader, const struct column *column,
     int64_t number = sqlite3_value_int64(value);
     if (column->type == COLUMN_ID)
         return type == SQLITE_INTEGER && number == column->least + (int64_t)reader->row - 1;
-    return type == SQLITE_INTEGER &&
-           (!column->most || (number >= column->least && number <= column->most)) &&
-           store(column, field, number);
+    return type == SQLITE_INTEGER && column_allows(column, number) && store(column, field, number);
 }
 
 bool file_reader_next(struct file_reader *reader, void *row)

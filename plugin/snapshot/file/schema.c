@@ -34,6 +34,11 @@ enum { MAX_ROWS = 200000000, MAX_BLOCK_ROWS = 50000000, MAX_SMALL_ROWS = 1000000
         }                                                                                          \
     }
 
+bool column_allows(const struct column *column, int64_t number)
+{
+    return !column->most || (number >= column->least && number <= column->most);
+}
+
 static const char *const occasions[] = {
     [OCCASION_ASKED] = "asked",
     [OCCASION_OUT_OF_MEMORY] = "out_of_memory",

@@ -112,6 +112,14 @@ static const char *spell_flags(struct writer *writer, const struct column *colum
     return writer_keep(writer);
 }
 
+static int bind_text(sqlite3_stmt *statement, int at, const struct column *column, const char *text)
+{
+    if (!text && column->optional)
+        return sqlite3_bind_null(statement, at);
+    int length = text ? (int)strnlen(text, column->derived ? MAX_DERIVED_TEXT : MAX_TEXT) : 0;
+    return sqlite3_bind_text(statement, at, text ? text : "", length, SQLITE_STATIC);
+}
+
 static int bind(struct writer *writer, sqlite3_stmt *statement, const struct column *column,
                 const void *field)
 {
@@ -121,9 +129,10 @@ static int bind(struct writer *writer, sqlite3_stmt *statement, const struct col
     if (column->type == COLUMN_BYTES)
         return sqlite3_bind_blob(statement, at, field, column->size, SQLITE_TRANSIENT);
     if (column->type == COLUMN_TEXT || column->type == COLUMN_LINES)
-        return sqlite3_bind_text(statement, at, *(const char *const *)field, -1, SQLITE_STATIC);
+        return bind_text(statement, at, column, *(const char *const *)field);
     int64_t number = number_in(column, field);
-    if (column->optional && number == column->absent)
+    /* An odd time or rank from a damaged job must not make all of its file unreadable. */
+    if (column->optional && (number == column->absent || !column_allows(column, number)))
         return sqlite3_bind_null(statement, at);
     if (!column->names)
         return sqlite3_bind_int64(statement, at, number);
