@@ -130,12 +130,15 @@ bool tally_read(struct tally *tally, FILE *in)
     if (fread(&sizes, sizeof sizes, 1, in) != 1)
         return false;
     tally->redacted = sizes.redacted;
-    AUTO_FREE char *step = NULL;
+    char *step = NULL;
     size_t room = 0;
-    for (uint32_t row = 1, parent; row < sizes.rows; row++)
-        if (fread(&parent, sizeof parent, 1, in) != 1 || parent >= row ||
-            getdelim(&step, &room, '\0', in) < 0 || tally_row(tally, parent, step) != row)
-            return false;
+    bool whole = true;
+    for (uint32_t row = 1, parent; whole && row < sizes.rows; row++)
+        whole = fread(&parent, sizeof parent, 1, in) == 1 && parent < row &&
+                getdelim(&step, &room, '\0', in) > 0 && tally_row(tally, parent, step) == row;
+    free(step);
+    if (!whole)
+        return false;
     for (uint32_t i = 0; i < sizes.shares; i++) {
         struct tally_share share;
         if (fread(&share, sizeof share, 1, in) != 1 || (share.row && share.row >= sizes.rows))

@@ -69,13 +69,14 @@ struct error *mark_path(struct call *call, const char **path)
 
 static void drop_marks_of_the_dead(struct arena *arena)
 {
-    DIR *folder = opendir(folder_of(arena));
+    const char *path = folder_of(arena);
+    DIR *folder = opendir(path);
     if (!folder)
         return;
     for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
         const char *alive = name_for(arena, strtol(entry->d_name, NULL, 10));
         if (ends_with(entry->d_name, MARK_SUFFIX) && (!alive || strcmp(alive, entry->d_name) != 0))
-            unlinkat(dirfd(folder), entry->d_name, 0);
+            unlink(arena_format(arena, "%s/%s", path, entry->d_name));
     }
     closedir(folder);
 }

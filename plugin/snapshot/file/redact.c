@@ -19,7 +19,7 @@ struct aliases {
 static const char *alias_of(struct aliases *aliases, const char *key)
 {
     uint64_t hash = map_hash_string(key), place;
-    for (; map_get(&aliases->places, hash, &place); hash += 2)
+    for (; aliases->list.items && map_get(&aliases->places, hash, &place); hash += 2)
         if (strcmp(aliases->list.items[place].key, key) == 0)
             return aliases->list.items[place].name;
     map_put(&aliases->places, hash, aliases->list.count);
