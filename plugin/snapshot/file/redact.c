@@ -1,9 +1,9 @@
 #include "snapshot/file/redact.h"
 
+#include "analysis/spell.h"
 #include "base/map.h"
 #include "base/text.h"
 
-#include <ctype.h>
 #include <string.h>
 
 struct alias {
@@ -30,14 +30,6 @@ static const char *alias_of(struct aliases *aliases, const char *key)
     return name;
 }
 
-static bool is_identifier(const char *name)
-{
-    for (const unsigned char *c = (const unsigned char *)name; *c; c++)
-        if (!isalnum(*c) && *c != '_' && *c < 0x80)
-            return false;
-    return name[0] && !isdigit((unsigned char)name[0]);
-}
-
 static bool opens_namespace(enum step step)
 {
     return step == STEP_NAMESPACE || (step >= STEP_MAIN && step <= STEP_LIBRARY_MODULE);
@@ -51,7 +43,7 @@ static bool is_key(const struct edge *edge, bool in_namespace)
     if (edge->step == STEP_STRING && !in_namespace)
         return true;
     return (edge->step == STEP_STRING || edge->step == STEP_ATTRIBUTE) &&
-           !is_identifier(edge->name);
+           !spell_is_identifier(edge->name);
 }
 
 struct edge *redact_edges(const struct graph *graph, struct arena *arena)
