@@ -28,7 +28,7 @@ static int64_t nanoseconds(clockid_t clock)
 /* Asking the system costs as much as the rest of a free. So it is asked once in this many of the
  * processor's ticks, a third of a millisecond or so, and they fill in between. That is also the
  * most by which ticks that are unsteady, or differ between processors, can put a time off. */
-enum { TRUSTED_TICKS = 1 << 20, RATE_BITS = 20 };
+enum { TRUSTED_TICKS = 1 << 20, RATE_BITS = 20, SLOWEST_RATE = 2 << RATE_BITS };
 
 static struct {
     uint64_t ticks, rate; /* the rate is in nanoseconds a tick, as a fixed-point number */
@@ -45,6 +45,8 @@ static __attribute__((noinline)) void read_clock(uint64_t ticks)
     bool prompt = __builtin_ia32_rdtsc() - ticks < TRUSTED_TICKS / 64;
     if (prompt && passed < longest && ticks > reading.ticks)
         reading.rate = ((uint64_t)passed << RATE_BITS) / (ticks - reading.ticks);
+    if (reading.rate > SLOWEST_RATE) /* the ticks have stood still */
+        reading.rate = 0;
     reading.ticks = prompt ? ticks : __builtin_ia32_rdtsc();
     reading.time = time;
 }

@@ -2,6 +2,7 @@
 #include "base/size.h"
 #include "commands/capture.h"
 #include "gdb/breakpoints.h"
+#include "gdb/unarmed.h"
 #include "guard/recorder.h"
 
 #include <string.h>
@@ -33,7 +34,7 @@ static struct error *show_status(struct call *call)
         return error;
     enum recorder_status status = target ? recorder_status(target) : RECORDER_ABSENT;
     if (status == RECORDER_FAILED)
-        return breakpoints_unloaded_recorder();
+        return unarmed_recorder();
     static const char *const texts[] = {
         [RECORDER_ABSENT] = "Not recording. `gpumem record` starts it.",
         [RECORDER_WAITS] = "Will record from the job's next allocation.",

@@ -5,6 +5,7 @@
 #include "base/size.h"
 #include "commands/capture.h"
 #include "output/block.h"
+#include "output/terminal.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -87,24 +88,34 @@ static struct error *find_by_path(const struct paths *paths, const char *path,
     return NULL;
 }
 
-static void print_subject(FILE *out, const struct usage *usage, const struct subject *subject)
+static void describe_subject(const struct usage *usage, const struct subject *subject,
+                             struct text *text)
 {
     const struct paths *paths = &usage->paths;
-    CLEANUP(text_free) struct text text = {0};
-    if (subject->matches > 1)
-        fprintf(out, "The largest of %s matches:\n", count_text(subject->matches).text);
     if (!subject->block) {
-        spell_path(paths, subject->node, &text);
-        fprintf(out, "%s (%s, owning %s)", text_string(&text),
-                paths_node(paths, subject->node)->type,
-                size_text(paths->places[subject->node].bytes).text);
+        spell_path(paths, subject->node, text);
+        text_format(text, " (%s, owning %s)", paths_node(paths, subject->node)->type,
+                    size_text(paths->places[subject->node].bytes).text);
         return;
     }
+    CLEANUP(text_free) struct text tensor = {0};
     if (subject->node != NO_NODE)
-        tensor_describe(usage_of(usage, subject->block).tensor, &text);
-    fprintf(out, "The block at %#" PRIx64 " (cuda:%d, %s%s%s)", subject->block->address,
-            snapshot_segment_of(paths->snapshot, subject->block)->device,
-            size_text(subject->block->size).text, text.length ? ", " : "", text_string(&text));
+        tensor_describe(usage_of(usage, subject->block).tensor, &tensor);
+    text_format(text, "The block at %#" PRIx64 " (cuda:%d, %s%s%s)", subject->block->address,
+                snapshot_segment_of(paths->snapshot, subject->block)->device,
+                size_text(subject->block->size).text, tensor.length ? ", " : "",
+                text_string(&tensor));
+}
+
+static const char *verdict_on(const struct subject *subject, const struct why *why)
+{
+    if (subject->node == NO_NODE)
+        return subject->block->state == BLOCK_FREE
+                   ? "is free: only the cache keeps it."
+                   : "is freed, but waits for another stream to finish with it.";
+    return why->holders.count == 1 && why->holders.items->count == 1
+               ? "has one holder:"
+               : "has several holders. All must go before it is freed:";
 }
 
 static const char *remark_on(const struct why_holder *holder)
@@ -159,16 +170,11 @@ static void print_allocation(FILE *out, const struct snapshot *snapshot, const s
 static void print_text(FILE *out, const struct usage *usage, const struct subject *subject,
                        const struct why *why)
 {
-    print_subject(out, usage, subject);
-    if (subject->node == NO_NODE)
-        fputs(subject->block->state == BLOCK_FREE
-                  ? " is free: only the cache keeps it.\n"
-                  : " is freed, but waits for another stream to finish with it.\n",
-              out);
-    else if (why->holders.count == 1 && why->holders.items->count == 1)
-        fputs(" has one holder:\n", out);
-    else
-        fprintf(out, " has several holders. All must go before it is freed:\n");
+    if (subject->matches > 1)
+        fprintf(out, "The largest of %s matches:\n", count_text(subject->matches).text);
+    CLEANUP(text_free) struct text text = {0};
+    describe_subject(usage, subject, &text);
+    terminal_prose(out, "%s %s\n", text_string(&text), verdict_on(subject, why));
     vec_each (holder, &why->holders) {
         fprintf(out, "  %s", holder->path);
         if (holder->count > 1)

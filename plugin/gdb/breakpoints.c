@@ -1,6 +1,5 @@
 #include "gdb/breakpoints.h"
 
-#include "agent/recording.h"
 #include "base/size.h"
 #include "gdb/catchpoints.h"
 #include "gdb/debuggee.h"
@@ -43,12 +42,11 @@ static void wish_recording(struct session *session, bool on)
     session_set(session, "_gpumem_records", on);
 }
 
-struct error *breakpoints_unloaded_recorder(void)
+static void give_up_recording(struct session *session, struct error *cause)
 {
-    return error_new(ERROR_TARGET,
-                     "the job could not load " AGENT_FILE ", so nothing is recorded.\nPut gpumem "
-                     "where the job's user can read it, at the same path as for gdb, and use "
-                     "`gpumem record` again.");
+    call_print_error(session->out, cause);
+    error_free(cause);
+    wish_recording(session, false);
 }
 
 /* Installs the guard and the recorder, as far as they are wanted, or sets the helper that leads to
@@ -84,22 +82,6 @@ static struct error *arm(struct session *session, struct target *target, struct 
     write_words(session, &writes);
     ledger->run.arming = ARMING_DONE;
     return NULL;
-}
-
-/* A breakpoint set before CUDA starts can only be checked against the devices later. */
-static void check_devices(struct session *session, struct ledger *ledger, size_t count)
-{
-    if (ledger->run.devices || !count)
-        return;
-    ledger->run.devices = count;
-    if (count > GUARD_DEVICES)
-        fprintf(session->out, "gpumem: only the first %d of the job's %zu devices are watched.\n",
-                GUARD_DEVICES, count);
-    for (int i = 0; i < GUARD_WATCHES; i++)
-        if (ledger->watches[i].tag && ledger->watches[i].device >= (int)count)
-            fprintf(session->out,
-                    "gpumem: catchpoint %d will never stop: the job has no cuda:%d.\n",
-                    ledger->numbers[i], ledger->watches[i].device);
 }
 
 static struct error *check_device(const struct allocator *allocator, int device)
@@ -143,7 +125,7 @@ static struct error *add_to_live_job(struct call *call, struct ledger *ledger, i
     if (error)
         return error;
     catchpoints_mend(session, ledger, is_new_process);
-    check_devices(session, ledger, outlook.allocator.device_count);
+    unarmed_check_devices(session, ledger, outlook.allocator.device_count);
     if (level)
         *level = highest_level(target, &outlook.allocator, device);
     return NULL;
@@ -262,12 +244,8 @@ static struct error *update_job(struct session *session, struct ledger *ledger)
     /* Before the watches are reconciled: a temporary catchpoint is gone once it has stopped. */
     report_stop(session, target, ledger);
     catchpoints_reconcile(&session->view, ledger);
-    if (session->view.records && recorder_status(target) == RECORDER_FAILED) {
-        error = breakpoints_unloaded_recorder();
-        call_print_error(session->out, error);
-        error_free(error);
-        wish_recording(session, false);
-    }
+    if (session->view.records && recorder_status(target) == RECORDER_FAILED)
+        give_up_recording(session, unarmed_recorder());
     if (!is_wanted(&session->view, ledger)) {
         AUTO_FREE struct guard_writes writes = {0};
         guard_remove(target, &writes);
@@ -277,11 +255,17 @@ static struct error *update_job(struct session *session, struct ledger *ledger)
     catchpoints_mend(session, ledger, is_new_process);
     struct guard_outlook outlook;
     error = guard_look(target, &outlook);
-    if (!error)
-        error = arm(session, target, ledger, &outlook);
     if (error)
         return unarmed_refuse(ledger, error);
-    check_devices(session, ledger, outlook.allocator.device_count);
+    error = arm(session, target, ledger, &outlook);
+    /* The breakpoints may work where the recorder does not. */
+    if (error && session->view.records && ledger_count(ledger) && outlook.timing == GUARD_NOW) {
+        give_up_recording(session, error);
+        error = arm(session, target, ledger, &outlook);
+    }
+    if (error)
+        return unarmed_refuse(ledger, error);
+    unarmed_check_devices(session, ledger, outlook.allocator.device_count);
     return NULL;
 }
 

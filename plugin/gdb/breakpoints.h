@@ -14,8 +14,6 @@ struct error *breakpoints_add(struct call *call, struct watch watch, const char 
 /* Switches the recording on, now or as soon as it can and in each later run, or off. In a live job
  * it sets `*before`. */
 struct error *breakpoints_record(struct call *call, bool on, enum recorder_status *before);
-/* What to say for RECORDER_FAILED. */
-struct error *breakpoints_unloaded_recorder(void);
 
 /* To be asked first at a stop event: whether gdb must get no reply at all. */
 bool breakpoints_skip_stop(const struct view *view);

@@ -1,5 +1,6 @@
 #include "gdb/unarmed.h"
 
+#include "agent/recording.h"
 #include "gdb/catchpoints.h"
 
 static struct error *forbidden(const struct ledger *ledger, const char *setting)
@@ -72,4 +73,27 @@ struct error *unarmed_explain_exit(struct session *session, const struct ledger 
                     listed->number, ledger->watches[i].device);
     }
     return NULL;
+}
+
+struct error *unarmed_recorder(void)
+{
+    return error_new(ERROR_TARGET,
+                     "the job could not load " AGENT_FILE ", so nothing is recorded.\nPut gpumem "
+                     "where the job's user can read it, at the same path as for gdb, and use "
+                     "`gpumem record` again.");
+}
+
+void unarmed_check_devices(struct session *session, struct ledger *ledger, size_t count)
+{
+    if (ledger->run.devices || !count)
+        return;
+    ledger->run.devices = count;
+    if (count > GUARD_DEVICES)
+        fprintf(session->out, "gpumem: only the first %d of the job's %zu devices are watched.\n",
+                GUARD_DEVICES, count);
+    for (int i = 0; i < GUARD_WATCHES; i++)
+        if (ledger->watches[i].tag && ledger->watches[i].device >= (int)count)
+            fprintf(session->out,
+                    "gpumem: catchpoint %d will never stop: the job has no cuda:%d.\n",
+                    ledger->numbers[i], ledger->watches[i].device);
 }

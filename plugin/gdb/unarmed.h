@@ -13,5 +13,9 @@ struct error *unarmed_check_permissions(const struct view *view, const struct le
 struct error *unarmed_refuse(struct ledger *ledger, struct error *cause);
 /* For a job that has just ended. NULL where there is nothing to explain. */
 struct error *unarmed_explain_exit(struct session *session, const struct ledger *ledger);
+/* What to say for RECORDER_FAILED. */
+struct error *unarmed_recorder(void);
+/* A breakpoint set before CUDA starts can only be checked against the devices later. */
+void unarmed_check_devices(struct session *session, struct ledger *ledger, size_t count);
 
 #endif

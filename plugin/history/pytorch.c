@@ -10,7 +10,7 @@
 
 /* After `prev` and `next`, a Block has two counters, the context of its allocation and then that of
  * its segment. */
-enum { AFTER_LINKS = 16, COUNTERS = 16, SHARED_POINTER = 16, MAX_CONTEXT_DISTANCE = 96 };
+enum { AFTER_LINKS = 16, COUNTERS = 16, SHARED_POINTER = 16, MAX_CONTEXT_DISTANCE = 64 };
 /* Blocks keep their contexts when the recorder is switched off, but only a look at each shows it.
  */
 enum { FEW_BLOCKS = 1 << 12 };
@@ -31,7 +31,8 @@ static unsigned find_context(struct tracebacks *tracebacks, const address_list *
         vec_each (block, blocks) {
             if (!has_context(tracebacks, *block + offset))
                 continue;
-            if (offset <= first + COUNTERS || target_word(target, *block + layout->prev) ||
+            addr_t prev = target_word(target, *block + layout->prev);
+            if (offset <= first + COUNTERS || (prev && target_u8(target, prev + layout->mapped)) ||
                 has_context(tracebacks, *block + offset + SHARED_POINTER))
                 return offset;
             found = true;

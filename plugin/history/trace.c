@@ -32,8 +32,8 @@ static bool has_entries(struct tracebacks *tracebacks, const struct stl_vector *
     return true;
 }
 
-/* The allocator has a pointer to the vector. Before it come the ring's size and its next place, in
- * either order. */
+/* The allocator has a pointer to the vector. Before it come no pointers, but the ring's size and
+ * its next place, in either order. */
 bool trace_find(struct tracebacks *tracebacks, addr_t device, struct trace *trace)
 {
     struct target *target = tracebacks->python->target;
@@ -42,7 +42,9 @@ bool trace_find(struct tracebacks *tracebacks, addr_t device, struct trace *trac
          at += 8) {
         addr_t pointer = target_word(target, at);
         struct stl_vector vector;
-        if (!target_is_pointer(target, pointer) || !stl_vector(target, pointer, &vector) ||
+        if (target_is_pointer(target, target_word(target, at - 8)) ||
+            target_is_pointer(target, target_word(target, at - 16)) ||
+            !target_is_pointer(target, pointer) || !stl_vector(target, pointer, &vector) ||
             vector.begin == vector.end || !is_entry(tracebacks, vector.begin))
             continue;
         for (uint64_t stride = ENTRY_REST; stride <= MAX_ENTRY; stride += 8) {
