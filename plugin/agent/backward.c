@@ -30,10 +30,7 @@ static bool any_pass;
 static struct recording *recording;
 static const char *(*current_task)(void);
 
-/* For backward_entry.S. */
 void *backward_original;
-void backward_entry(void);
-void backward_begins(const uintptr_t *task);
 
 void backward_open(struct recording *opened)
 {

@@ -64,7 +64,7 @@ static void add_up(const struct snapshot *snapshot, const struct block *const *b
     for (size_t i = 0; i < count; i++) {
         int device = snapshot_segment_of(snapshot, blocks[i])->device;
         uint64_t key = (device + 1UL) << 32 | blocks[i]->stack, place = totals->count;
-        if (!map_get(&places, key, &place)) {
+        if (!totals->count || !map_get(&places, key, &place)) {
             map_put(&places, key, place);
             vec_push(totals, (struct total){history_site(&snapshot->history, blocks[i]->stack),
                                             .device = device});
