@@ -54,18 +54,18 @@ static void blame_cache(const struct inquiry *inquiry, const struct account *acc
     else if (cache_is_expandable(inquiry->snapshot, inquiry->device->index))
         advice = "Segments are already expandable: allocate long-lived tensors before temporary "
                  "ones, or use a smaller batch.";
-    add_finding(
-        inquiry,
-        (struct finding){
-            .kind = FINDING_FRAGMENTATION,
-            .bytes = account->cached,
-            .owner = owner,
-            .problem = say(inquiry, "A request for %s failed although %s was cached.",
-                           size_text(account->needed).text, size_text(account->cached).text),
-            .evidence = say(inquiry, "Most of that was %s%s%s%s.", obstacle_text(worst),
-                            owner ? ", in segments that live blocks such as " : "",
-                            owner ? owner : "", owner ? " pin" : ""),
-            .advice = advice});
+    add_finding(inquiry,
+                (struct finding){
+                    .kind = FINDING_FRAGMENTATION,
+                    .bytes = account->cached,
+                    .owner = owner,
+                    .problem = say(inquiry, "A request for %s failed although %s was cached.",
+                                   size_text(inquiry->failure->request).text,
+                                   size_text(account->cached).text),
+                    .evidence = say(inquiry, "Most of that was %s%s%s%s.", obstacle_text(worst),
+                                    owner ? ", in segments that live blocks such as " : "",
+                                    owner ? owner : "", owner ? " pin" : ""),
+                    .advice = advice});
 }
 
 static void blame_outside(const struct inquiry *inquiry, const struct account *account)

@@ -85,7 +85,7 @@ bool blame_graph(const struct inquiry *inquiry, const struct owner *holder,
         return false;
     finding.problem = say(inquiry, "%s is saved for backward passes that have not run.",
                           say_share(inquiry, finding.bytes));
-    finding.evidence = say(inquiry, "%s %s", finding.evidence, say_frees(inquiry, holder));
+    finding.evidence = say(inquiry, "%s %s", finding.evidence, say_of_holder(inquiry, holder));
     add_finding(inquiry, finding);
     return true;
 }

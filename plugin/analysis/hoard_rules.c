@@ -124,7 +124,7 @@ bool blame_hoard(const struct inquiry *inquiry, const struct owner *row)
     } else {
         return is_collection(row);
     }
-    finding.evidence = say(inquiry, "%s %s", finding.evidence, say_frees(inquiry, row));
+    finding.evidence = say(inquiry, "%s %s", finding.evidence, say_of_holder(inquiry, row));
     add_finding(inquiry, finding);
     return true;
 }

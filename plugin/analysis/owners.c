@@ -114,7 +114,12 @@ static bool folds_items(struct builder *builder, const match_list *matches)
         const struct node *target = paths_node(builder->paths, edge->to);
         if (!bytes_of(builder, match) || !spell_is_subscript(&match->before, edge))
             continue;
-        map_put(&keys, step_has_name(edge->step) ? map_hash_string(edge->name) : edge->index + 1,
+        /* Keys that cannot be spelt, such as <UUID>, look the same but are not. */
+        bool unspelt = edge->step == STEP_LITERAL && strchr(edge->name, '<');
+        map_put(&keys,
+                unspelt                     ? ~(uint64_t)match->edge
+                : step_has_name(edge->step) ? map_hash_string(edge->name)
+                                            : edge->index + 1,
                 0);
         if (keys.count > MAX_UNLIKE_ITEMS)
             return true;

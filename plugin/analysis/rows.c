@@ -3,6 +3,9 @@
 
 #include "base/size.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 enum { LEAST_PERCENT = 5, TRACEBACK_PERCENT = 10, WORKSPACE_PERCENT = 10 };
 /* cuBLAS and cuBLASLt, for the main and the autograd thread, on two streams. */
 enum { USUAL_WORKSPACES = 8 };
@@ -56,9 +59,40 @@ const char *say_largest(const struct inquiry *inquiry)
     return "";
 }
 
-const char *say_frees(const struct inquiry *inquiry, const struct owner *row)
+static bool is_same_line(const struct frame *a, const struct frame *b)
+{
+    return a && b && a->line == b->line && strcmp(a->file, b->file) == 0;
+}
+
+/* A further sentence, where a recording shows that one line allocated over half of the row. */
+static const char *say_site(const struct inquiry *inquiry, const struct owner *row)
+{
+    const struct history *history = &inquiry->snapshot->history;
+    AUTO_FREE block_list blocks = {0};
+    uint64_t all = history->stacks.count ? blocks_of_row(inquiry, row, &blocks) : 0;
+    /* Each byte cancels one of another line, so a majority is left standing. */
+    const struct frame *leader = NULL;
+    int64_t lead = 0;
+    vec_each (block, &blocks) {
+        const struct frame *site = history_site(history, (*block)->stack);
+        lead += is_same_line(site, leader) ? (int64_t)(*block)->size : -(int64_t)(*block)->size;
+        leader = lead < 0 ? site : leader;
+        lead = llabs(lead);
+    }
+    uint64_t bytes = 0;
+    vec_each (block, &blocks)
+        bytes += is_same_line(history_site(history, (*block)->stack), leader) ? (*block)->size : 0;
+    return leader && leader->line && bytes > all / 2
+               ? say(inquiry, " %s was allocated at %s:%d.", bytes == all ? "It" : "Most of it",
+                     base_name(leader->file), leader->line)
+               : "";
+}
+
+static const char *say_frees(const struct inquiry *inquiry, const struct owner *row)
 {
     const struct freed *freed = &row->freed;
+    if (freed->at_least && !freed->bytes)
+        return "Something else may hold it too: `gpumem why` lists what.";
     if (freed->bytes < row->bytes / 2)
         return say(inquiry,
                    "Dropping it alone frees %s%s, since the rest has other holders: `gpumem why` "
@@ -67,6 +101,11 @@ const char *say_frees(const struct inquiry *inquiry, const struct owner *row)
     return say(inquiry, "Dropping it frees %s%s%s.", freed->at_least ? "at least " : "",
                size_text(freed->bytes).text,
                freed->at_once < freed->bytes ? ", after gc.collect()" : "");
+}
+
+const char *say_of_holder(const struct inquiry *inquiry, const struct owner *row)
+{
+    return say(inquiry, "%s%s", say_frees(inquiry, row), say_site(inquiry, row));
 }
 
 static const struct node *node_of(const struct inquiry *inquiry, const struct owner *row)

@@ -38,8 +38,8 @@ uint64_t bytes_of_row(const struct inquiry *inquiry, const struct owner *row);
 const struct owner *heart_of_row(const struct owner *row);
 /* A further sentence, where one holder has a good part of the device; else "". */
 const char *say_largest(const struct inquiry *inquiry);
-/* A sentence on what cutting the row's reference frees. */
-const char *say_frees(const struct inquiry *inquiry, const struct owner *row);
+/* What cutting the row's reference frees and, if that was recorded, where it was allocated. */
+const char *say_of_holder(const struct inquiry *inquiry, const struct owner *row);
 /* Adds the findings that blame a holder. */
 void blame_holders(const struct inquiry *inquiry);
 
