@@ -127,7 +127,8 @@ static void find_family(struct target *target, struct python_type *type)
         for (size_t i = 0; in_c && i < LENGTH(families); i++) {
             if (strcmp(name, families[i].name) == 0) {
                 type->family = families[i].family;
-                type->family_size = target_word(target, base + TYPE_BASIC_SIZE);
+                uint64_t size = target_word(target, base + TYPE_BASIC_SIZE);
+                type->family_size = size < type->basic_size ? size : type->basic_size;
                 return;
             }
         }
