@@ -7,10 +7,10 @@
 #include <stdbool.h>
 
 /* Starts to fetch the slot, which is seldom in the cache. */
-void live_expect(const struct recording *recording, uint64_t address);
+void live_expect(uint64_t address);
 /* The address is not in the table. False where there is no room. */
 bool live_add(struct recording *recording, struct recorded_block block);
 /* False where it is not in the table. */
-bool live_take(struct recording *recording, uint64_t address, struct recorded_block *block);
+bool live_take(uint64_t address, struct recorded_block *block);
 
 #endif

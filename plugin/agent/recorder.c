@@ -57,11 +57,10 @@ static void add_block(struct recording *recording, struct recorded_device *devic
 }
 
 /* Returns the stack that had allocated it. */
-static uint32_t drop_block(struct recording *recording, struct recorded_device *device,
-                           uint64_t address)
+static uint32_t drop_block(struct recorded_device *device, uint64_t address)
 {
     struct recorded_block freed;
-    if (!live_take(recording, address, &freed))
+    if (!live_take(address, &freed))
         return NO_STACK;
     levels_tally(device, &freed, -1);
     return freed.stack;
@@ -74,11 +73,11 @@ static void add_event(struct recording *recording, struct recorded_device *devic
 {
     event->time = system_time();
     if (event->kind == EVENT_FREE) {
-        event->stack = drop_block(recording, device, event->address);
+        event->stack = drop_block(device, event->address);
     } else {
         event->stack = stacks_current(recording, backward_base(task));
         if (event->kind == EVENT_ALLOCATE) {
-            drop_block(recording, device, event->address); /* if its free went unseen */
+            drop_block(device, event->address); /* if its free went unseen */
             add_block(recording, device, event);
         }
     }
@@ -97,7 +96,7 @@ void recorder_note(uint64_t address, int64_t size, uint64_t allocated, uint64_t 
         return;
     const char *task = size < 0 ? NULL : backward_task();
     system_lock();
-    live_expect(recording, address);
+    live_expect(address);
     if (!recording->devices[index])
         PUBLISH(recording->devices[index], system_map(sizeof(struct recorded_device)));
     struct recorded_device *device = recording->devices[index];
@@ -114,7 +113,7 @@ void recorder_note(uint64_t address, int64_t size, uint64_t allocated, uint64_t 
         event->kind = !address ? EVENT_OUT_OF_MEMORY : size < 0 ? EVENT_FREE : EVENT_ALLOCATE;
         add_event(recording, device, task, event);
     } else if (device) {
-        drop_block(recording, device, address); /* it may next be another block's */
+        drop_block(device, address); /* it may next be another block's */
     }
     system_unlock();
 }

@@ -53,7 +53,7 @@ struct recorded_block {
 
 /* A hash table. A block that is being moved is in it twice. */
 struct recorded_blocks {
-    uint64_t bits, count;
+    uint64_t bits;
     struct recorded_block slots[];
 };
 

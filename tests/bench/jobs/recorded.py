@@ -6,6 +6,7 @@ To be bare in the same process, it points the allocator's slot past the agent.
 import ctypes
 import gc
 import json
+import random
 import sys
 from pathlib import Path
 from time import perf_counter
@@ -13,7 +14,7 @@ from time import perf_counter
 import torch
 from torch import nn
 
-DEPTH, ROUNDS, PAIRS = 30, 100, 1000
+DEPTH, ROUNDS, PAIRS = 30, 60, 1000
 library, offset, hook, agent = sys.argv[1:]
 maps = Path("/proc/self/maps").read_text().splitlines()
 base = next(int(line.split("-")[0], 16) for line in maps if line.endswith("/libc10_cuda.so"))
@@ -78,9 +79,8 @@ gc.disable()
 times = {}
 for name, work in WORK.items():
     times[name] = {"bare": [], "gpumem": [], "pytorch": []}
-    # PyTorch's recorder comes last, since what it leaves in the heap slows the turn after it.
-    for way in ["bare", "gpumem"] * ROUNDS + ["pytorch"] * (ROUNDS // 4):
-        switch_to(way)
-        times[name][way].append(min(work() for _ in range(2)))
-    switch_to("bare")
+    for _ in range(ROUNDS):
+        for way in random.sample(list(times[name]), 3):
+            switch_to(way)
+            times[name][way].append(min(work() for _ in range(3)))
 print("TIMES", json.dumps(times), flush=True)
