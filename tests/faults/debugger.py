@@ -59,7 +59,8 @@ def names(job, debugger):
         assert_is_text(answer, job)
     assert gpumem("blocks", "--core", core).stdout == answers[1]
 
-    renamed = core.rename(job.folder / f"core {HOSTILE}")
+    # cuda-gdb itself cannot open a core by such a name.
+    renamed = core.rename(job.folder / f"core {HOSTILE}") if debugger == GDB else core
     with Gdb(debugger, "-c", renamed, cwd=job.folder) as gdb:
         assert gdb("gpumem blocks") == answers[1]
         assert_is_text(gdb("gpumem doctor"), job)

@@ -97,7 +97,7 @@ def full_disk(job, folder):
     assert "No space left" in run("sh", "-c", redirected, GPUMEM, job.pid, status=3).stderr
     tried = "a limit on files, and /dev/full"
     if not SHORT and os.geteuid() == 0:
-        small = 'mount -t tmpfs -o size=64k none "$2" && "$0" $3 "$2/file" --pid $1'
+        small = 'mount -t tmpfs -o size=16k none "$2" && "$0" $3 "$2/file" --pid $1'
         for command in "core", "report":
             words = "unshare", "-m", "sh", "-c", small, GPUMEM, job.pid, folder, command
             assert "Make room" in run(*words, status=3).stderr
