@@ -12,7 +12,7 @@ import stat
 import pytest
 
 from gdb_rig import GDB, Gdb, attach
-from holders_rig import blocks_in
+from holders_rig import Holder, blocks_in
 from rig import GPUMEM, ROOT, gpumem, gpumem_json
 from snapshot_rig import FORMATS, columns, edit, query, rich_job
 
@@ -135,6 +135,45 @@ def test_redaction_hides_every_key_and_nothing_else(job, saved, tmp_path):
 
     gpumem("save", tmp_path / "again", "--snapshot", hidden)
     assert query(tmp_path / "again", "SELECT redacted FROM job") == [(1,)]
+
+
+def test_redaction_hides_keys_that_are_attributes_too(newest_forks, tmp_path):
+    source = """
+        class Mirror(dict):
+            def __setitem__(self, key, value):
+                super().__setitem__(key, value)
+                setattr(self, key, value)
+
+        visits, mirror, own, box = {"secret_a": small()}, Mirror(), Mirror(), Box()
+        views = [[Box()]]
+        views[0][0].__dict__ = visits
+        mirror["secret_b"] = small()
+        own.__dict__ = own
+        own["secret_c"] = small()
+        vars(box)["shown"] = small()
+        layer = nn.Linear(1, 1, bias=False, device="cuda")
+        vars(layer)["mask"] = small()
+        everything = globals()
+    """
+    plain, hidden = tmp_path / "plain", tmp_path / "hidden"
+    with newest_forks.job(Holder("", source, "", "").script()) as job:
+        job.ask("save", plain)
+        job.ask("save", hidden, "--redact")
+    assert set(re.findall(b"secret_.", plain.read_bytes())) == {
+        b"secret_a",
+        b"secret_b",
+        b"secret_c",
+    }
+    assert b"secret" not in hidden.read_bytes()
+    owners = query(hidden, "SELECT owner FROM blocks WHERE state = 'allocated'")
+    assert {re.sub(r"\d", "", owner) for (owner,) in owners} == {
+        "visits['#']",
+        "mirror['#']",
+        "own['#']",
+        "box.shown",
+        "layer.weight",
+        "layer.mask",
+    }
 
 
 def test_a_job_without_names_or_with_a_part_missing_says_so_from_the_file(copy, tmp_path):

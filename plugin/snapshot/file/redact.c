@@ -30,37 +30,67 @@ static const char *alias_of(struct aliases *aliases, const char *key)
     return name;
 }
 
-static bool opens_namespace(enum step step)
+/* How the job gets at a node's names. */
+enum access {
+    AS_NAMESPACE = 1 << 0,
+    AS_MODULE = 1 << 1,
+    BY_KEY = 1 << 2, /* also where it is some object's __dict__ */
+};
+
+static bool has_string_keys(const struct graph *graph, uint32_t node)
 {
-    return step == STEP_NAMESPACE || (step >= STEP_MAIN && step <= STEP_LIBRARY_MODULE);
+    each_edge (edge, graph, node)
+        if (edge->step == STEP_STRING)
+            return true;
+    return false;
 }
 
-/* Whether a path would show the edge's name in brackets. */
-static bool is_key(const struct edge *edge, bool in_namespace)
+static enum access access_by(const struct edge *edge, uint32_t holder)
+{
+    if (holder == ROOT_NODE)
+        return edge->step >= STEP_MAIN && edge->step <= STEP_LIBRARY_MODULE ? AS_MODULE : 0;
+    if (edge->step == STEP_NAMESPACE)
+        return AS_NAMESPACE;
+    return edge->flags & EDGE_ROUNDABOUT ? 0 : BY_KEY;
+}
+
+static uint8_t *find_access(const struct graph *graph)
+{
+    uint8_t *access = allocate(graph->nodes.count, sizeof *access);
+    for (uint32_t node = 0; node < graph->nodes.count; node++)
+        each_edge (edge, graph, node)
+            access[edge->to] |= access_by(edge, node);
+    /* A dict's own attributes are often its keys again. */
+    for (uint32_t node = 0; node < graph->nodes.count; node++) {
+        if (access[node] & (AS_NAMESPACE | AS_MODULE) || !has_string_keys(graph, node))
+            continue;
+        each_edge (edge, graph, node)
+            access[edge->to] |= edge->step == STEP_NAMESPACE ? BY_KEY : 0;
+    }
+    return access;
+}
+
+static bool is_key(const struct edge *edge, enum access access, bool is_mapping)
 {
     if (edge->step == STEP_LITERAL)
         return true;
-    if (edge->step == STEP_STRING && !in_namespace)
-        return true;
-    return (edge->step == STEP_STRING || edge->step == STEP_ATTRIBUTE) &&
-           !spell_is_identifier(edge->name);
+    if (edge->step != STEP_STRING && edge->step != STEP_ATTRIBUTE)
+        return false;
+    bool in_namespace = access == AS_NAMESPACE || access & AS_MODULE;
+    return (is_mapping && !in_namespace) || !spell_is_identifier(edge->name);
 }
 
 struct edge *redact_edges(const struct graph *graph, struct arena *arena)
 {
-    /* An object that is its own __dict__ is read by key as well, so its names are keys. */
-    AUTO_FREE bool *is_namespace = allocate(graph->nodes.count, sizeof *is_namespace);
-    for (uint32_t node = 0; node < graph->nodes.count; node++)
-        each_edge (edge, graph, node)
-            is_namespace[edge->to] |= opens_namespace(edge->step) && edge->to != node;
-
+    AUTO_FREE uint8_t *access = find_access(graph);
     struct edge *edges = allocate(graph->edges.count, sizeof *edges);
     struct aliases aliases = {.arena = arena};
     for (uint32_t node = 0; node < graph->nodes.count; node++) {
+        bool is_mapping = has_string_keys(graph, node);
         each_edge (edge, graph, node) {
             struct edge *copy = &edges[edge - graph->edges.items];
             *copy = *edge;
-            if (is_key(edge, is_namespace[node]))
+            if (is_key(edge, access[node], is_mapping))
                 copy->name = alias_of(&aliases, edge->name);
         }
     }
