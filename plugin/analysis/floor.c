@@ -18,9 +18,9 @@ static struct trend judge(struct floor *floor, const point_list *windows)
     floor->until = to->end;
     floor->level = trend.level;
     floor->risen = trend.risen;
-    double seconds = (double)(to->start - from->start) / SECOND;
+    double seconds = (double)(to->end - from->start) / SECOND;
     if (trend.kind == TREND_RISING && seconds > 0) {
-        double rate = trend.slope * (double)(trend.to - trend.from) / seconds;
+        double rate = trend.slope * (double)(trend.to - trend.from + 1) / seconds;
         floor->per_second = rate < (double)SIZE_LIMIT ? (uint64_t)(rate + 0.5) : SIZE_LIMIT;
     }
     return trend;

@@ -11,7 +11,8 @@ enum { ENOUGH_ROUNDS = 8, LEAST_ROUNDS = 2, MAX_DEPTH = 1024 };
 /* A frame with all its callers. A round is a run of one thread's allocations that are under it. */
 struct call {
     uint32_t depth, thread;
-    bool in_module;
+    bool in_pass; /* under a module or an autograd Function, as a checkpoint's backward is */
+    bool builds;  /* it makes or moves a module's weights */
     size_t rounds, first, last; /* allocations, counted from 1 */
 };
 
@@ -33,6 +34,18 @@ static uint32_t thread_of(struct map *threads, const struct frame *outermost, ui
     return (uint32_t)thread;
 }
 
+static bool starts_pass(const struct frame *frame)
+{
+    return strstr(frame->file, "torch/nn/modules/module.py") ||
+           strstr(frame->file, "torch/autograd/function.py");
+}
+
+static bool starts_building(const struct frame *frame)
+{
+    return strstr(frame->file, "torch/nn/modules/") &&
+           (strcmp(frame->function, "__init__") == 0 || strcmp(frame->function, "_apply") == 0);
+}
+
 static void place_calls(struct search *search)
 {
     CLEANUP(map_free) struct map threads = {0};
@@ -43,8 +56,8 @@ static void place_calls(struct search *search)
         search->calls[id] = (struct call){
             .depth = caller->depth + 1,
             .thread = above ? caller->thread : thread_of(&threads, &stack->frame, id),
-            .in_module = above && (caller->in_module ||
-                                   strstr(above->frame.file, "torch/nn/modules/module.py")),
+            .in_pass = above && (caller->in_pass || starts_pass(&above->frame)),
+            .builds = caller->builds || starts_building(&stack->frame),
         };
     }
 }
@@ -63,7 +76,8 @@ static void count_rounds(struct search *search, uint32_t chosen, struct steps *s
         if (place++ < search->from)
             continue;
         const struct call *innermost = &search->calls[event->stack];
-        if (event->kind != EVENT_ALLOCATE || !event->stack || innermost->depth > MAX_DEPTH)
+        if (event->kind != EVENT_ALLOCATE || !event->stack || innermost->builds ||
+            innermost->depth > MAX_DEPTH)
             continue;
         size_t number = ++search->allocations;
         for (uint32_t id = event->stack; id; id = history_stack(history, id)->caller) {
@@ -86,9 +100,9 @@ static uint64_t merit(const struct search *search, uint32_t id)
     const struct stack *stack = history_stack(search->history, id);
     const struct stack *above = history_stack(search->history, stack->caller);
     bool backward = stack->frame.library && strstr(stack->frame.file, "torch/autograd/") &&
-                    strcmp(stack->frame.function, "backward") == 0 && !call->in_module;
-    bool own = !call->in_module && (!stack->frame.library || (above && !above->frame.library));
-    /* A loop that builds the model is over early on. */
+                    strcmp(stack->frame.function, "backward") == 0 && !call->in_pass;
+    bool own = !call->in_pass && (!stack->frame.library || (above && !above->frame.library));
+    /* A loop that sets the job up is over early on. */
     bool lasts = 3 * (call->last - call->first) >= search->allocations;
     if (call->rounds < LEAST_ROUNDS || !lasts || !(backward || own))
         return 0;

@@ -1,7 +1,8 @@
 /* The steps of the job's loop, told from the stacks of its latest allocations.
  *
  * A step is a backward pass. A job that makes none has as its steps the rounds of the outermost
- * loop of its own code, unless that is inside a module, where a loop goes over layers. */
+ * loop of its own code, unless that is inside a module, where a loop goes over layers.
+ * Neither the backward of a checkpoint is a step, nor the making of a layer. */
 #ifndef GPUMEM_ANALYSIS_STEPS_H
 #define GPUMEM_ANALYSIS_STEPS_H
 

@@ -87,7 +87,7 @@ def test_a_leak_from_every_kind_of_target(recording, tmp_path):
     assert (floor["trend"], floor["per_step"]) == ("rising", MIB)
     assert floor["step_site"]["line"] == line("backward")
     seconds = (floor["until"] - floor["since"]) / 1e6
-    assert floor["per_second"] == pytest.approx(floor["steps"] * MIB / seconds, rel=0.5)
+    assert floor["per_second"] == pytest.approx(floor["steps"] * MIB / seconds, abs=1)
     assert [(kept["site"]["line"]) for kept in floor["lines"]] == [line("leak")]
     assert course["peak"]["allocated"] == peak == max(point["high"] for point in course["points"])
     assert sum(share["bytes"] for share in course["peak"]["lines"]) == peak
@@ -131,6 +131,30 @@ def test_what_is_a_leak(recording, work, trend, site):
     with recording.job(f"{TRAINING}{BUILD}{work}\npause()") as job:
         floor = course_of(job)["floor"]
     assert (floor["trend"], floor["step_site"]["line"]) == (trend, line(site))
+
+
+def test_a_checkpoint_is_no_step(recording):
+    work = """
+from torch.utils.checkpoint import checkpoint
+layers = model
+def model(batch):
+    batch.requires_grad_()
+    for layer in layers:
+        batch = checkpoint(layer, batch, use_reentrant=True)
+    return batch
+train(12, leak=1 << 20); pause()
+"""
+    with recording.job(TRAINING + BUILD + work) as job:
+        floor = course_of(job)["floor"]
+    assert (floor["trend"], floor["per_step"], floor["steps"]) == ("rising", MIB, 9)
+
+
+@pytest.mark.parametrize("layer", ["nn.Linear(64, 64, device='cuda')", "nn.Linear(64, 64).cuda()"])
+def test_building_a_model_is_no_loop_of_steps(recording, layer):
+    work = f"for _ in range(30): kept += {layer}, nn.LayerNorm(64, device='cuda')\npause()"
+    with recording.job(TRAINING + work) as job:
+        floor = course_of(job)["floor"]
+    assert (floor["step_site"], floor["per_step"]) == (None, None)
 
 
 @pytest.mark.per_torch
@@ -278,7 +302,7 @@ def test_sampling_never_stops_the_job(newest_forks):
     with newest_forks.job(TRAINING + "kept.append(make(50)); pause()") as job:
         wait_until(lambda: Path(f"/proc/{job.pid}/syscall").read_text().startswith("0 0x0 "))
         before = wakings(job.pid)
-        answer = job.ask("timeline", "--interval", "10ms", "--duration", "0.2")
+        answer = job.ask("timeline", "--interval", "10ms", "--duration", "2")
         assert wakings(job.pid) == before
         refusal = gpumem("timeline", "--recorded", "--pid", job.pid, status=3).stderr
         assert wakings(job.pid) != before
