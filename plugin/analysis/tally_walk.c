@@ -116,11 +116,14 @@ static void walk_paths(struct tally *tally, const struct snapshot *snapshot)
 
 static bool is_whole(const struct snapshot *snapshot, int only)
 {
-    bool whole = true;
-    vec_each (device, &snapshot->devices)
+    bool whole = true, lacks_device = false;
+    vec_each (device, &snapshot->devices) {
+        lacks_device |= !device->proved;
         if (only == ALL_DEVICES || only == device->index)
             whole &= device->proved && (snapshot->graph.nodes.count || !device->allocated);
-    return whole;
+    }
+    /* Anything else that is missing, such as tensors that bypass the cache, may be on any. */
+    return whole && (lacks_device || !snapshot->incomplete);
 }
 
 struct error *tally_init(struct tally *tally, const struct snapshot *snapshot, int device)

@@ -13,55 +13,73 @@
 
 enum { DEFAULT_ROWS = 12 };
 
+struct side {
+    struct tally tally;
+    int64_t time; /* 0 where unknown */
+};
+
 struct comparison {
     int device;
     uint64_t top, least, max_growth;
-    struct tally before, after;
+    struct side before, after;
     const char *since;
-    int64_t before_time, after_time; /* 0 where unknown */
-    size_t devices;                  /* the most that either has */
+    size_t devices; /* the most that either has */
 };
 
 static void comparison_free(struct comparison *comparison)
 {
-    tally_free(&comparison->before);
-    tally_free(&comparison->after);
+    tally_free(&comparison->before.tally);
+    tally_free(&comparison->after.tally);
 }
 
-/* `path` is NULL for the call's own target. */
-static struct error *read_side(struct call *call, struct comparison *comparison, const char *path,
-                               struct tally *tally, int64_t *time)
+static struct error *take_side(struct comparison *comparison, const struct snapshot *snapshot,
+                               struct side *side)
+{
+    side->time = snapshot->origin.time;
+    if (snapshot->devices.count > comparison->devices)
+        comparison->devices = snapshot->devices.count;
+    return tally_init(&side->tally, snapshot, comparison->device);
+}
+
+static struct error *read_file(struct call *call, struct comparison *comparison, const char *path,
+                               struct side *side)
 {
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    struct error *error = path ? snapshot_load(path, &snapshot)
-                               : capture_call(call, CAPTURE_HOLDERS | CAPTURE_FOLDED, &snapshot);
+    struct error *error = snapshot_load(path, &snapshot);
     if (error)
         return error;
-    *time = snapshot.origin.time;
-    if (snapshot.devices.count > comparison->devices)
-        comparison->devices = snapshot.devices.count;
     if (snapshot.no_names)
         fprintf(call->notes, "gpumem: no Python names are shown: %s.\n", snapshot.no_names);
-    error = tally_init(tally, &snapshot, comparison->device);
-    if (!error || !path)
-        return error;
+    error = take_side(comparison, &snapshot, side);
+    if (!error)
+        return NULL;
     struct error *named =
         error_new(error->kind, "cannot compare %s, in which %s", path, error->message);
     error_free(error);
     return named;
 }
 
-static struct error *read_now(struct call *call, struct comparison *comparison, const char *path)
+static struct error *take_now(struct call *call, const struct snapshot *snapshot, void *context)
 {
-    return read_side(call, comparison, path, &comparison->after, &comparison->after_time);
+    (void)call;
+    struct comparison *comparison = context;
+    return take_side(comparison, snapshot, &comparison->after);
 }
 
+static struct error *read_now(struct call *call, struct comparison *comparison)
+{
+    return capture_and_print(call, CAPTURE_HOLDERS | CAPTURE_FOLDED, take_now, comparison);
+}
+
+/* `after` is NULL for the call's own target. */
 static struct error *from_file(struct call *call, struct comparison *comparison, const char *before,
                                const char *after)
 {
-    struct error *error =
-        read_side(call, comparison, before, &comparison->before, &comparison->before_time);
-    return error ? error : read_now(call, comparison, after);
+    struct error *error = read_file(call, comparison, before, &comparison->before);
+    if (error)
+        return error;
+    return after ? read_file(call, comparison, after, &comparison->after)
+                 : read_now(call, comparison);
 }
 
 static struct error *from_shell_mark(struct call *call, struct comparison *comparison)
@@ -103,11 +121,12 @@ static struct error *from_debugger_mark(struct call *call, struct comparison *co
     if (!from_stop && !marks.user.kind)
         return error_new(ERROR_USAGE, "there is nothing to compare with yet.\nUse `gpumem mark` or "
                                       "`gpumem break-growth SIZE` first, or name a saved file.");
-    struct error *error = read_now(call, comparison, NULL);
+    struct error *error = read_now(call, comparison);
     if (error)
         return error;
-    const struct mark *mark = from_stop ? growth_mark(&marks, &comparison->after) : &marks.user;
-    tally_add(&comparison->before, &mark->tally, ALL_DEVICES, 1);
+    const struct mark *mark =
+        from_stop ? growth_mark(&marks, &comparison->after.tally) : &marks.user;
+    tally_add(&comparison->before.tally, &mark->tally, ALL_DEVICES, 1);
     comparison->since = mark == &marks.earlier && mark->kind == MARK_STOP
                             ? "the growth stop before this one"
                             : mark_name(mark);
@@ -211,12 +230,12 @@ static struct error *run(struct call *call)
                                          comparison.device);
     if (error)
         return error;
-    if (comparison.after_time && comparison.after_time < comparison.before_time)
+    if (comparison.after.time && comparison.after.time < comparison.before.time)
         fputs("gpumem: the first moment is the later one, so growth shows as a fall.\n",
               call->notes);
 
     CLEANUP(changes_free) struct changes changes;
-    changes_init(&changes, &comparison.before, &comparison.after, comparison.device);
+    changes_init(&changes, &comparison.before.tally, &comparison.after.tally, comparison.device);
     if (call_option(call, "--json"))
         print_json(call->out, &comparison, &changes);
     else

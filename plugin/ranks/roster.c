@@ -41,7 +41,7 @@ void roster_add(struct roster *roster, const struct snapshot *snapshot, const ch
             rank.used[rank.used_count++].counters = *device;
     }
     vec_push(&roster->ranks, rank);
-    if (snapshot->incomplete && rank.partial)
+    if (snapshot->incomplete)
         add_problem(roster, file, snapshot->pid, snapshot->incomplete->message);
 }
 

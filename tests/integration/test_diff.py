@@ -151,7 +151,9 @@ def test_a_shells_mark_is_private_and_goes_with_its_process(job, shell, tmp_path
     assert "Marked at 0 B" in gpumem("mark", "--pid", job.pid, **shell).stdout
     (mark,) = folder.iterdir()
     assert mark != earlier
-    assert "has not changed" in gpumem("diff", "--pid", job.pid, **shell).stdout
+    answer = gpumem("diff", "--pid", job.pid, **shell)
+    assert "has not changed" in answer.stdout
+    assert answer.stderr.startswith("gpumem: the job was paused for ")
     folder.chmod(0o777)
     assert (
         "not a folder of yours alone" in gpumem("mark", "--pid", job.pid, status=3, **shell).stderr
@@ -173,6 +175,27 @@ def test_a_mark_in_gdb(job, debugger):
         assert "has fallen by 80.0 MiB since the mark" in gdb("gpumem diff")
         assert gdb.value("$gpumem_growth") == -80 * MIB
         assert "crossed 1.00 GiB" in gdb.stop_at(job, "take(1040)")
+        assert gdb.go_on() == []
+        gdb("delete", "gpumem break-growth 60MiB")
+        (stop,) = gdb.play(job, "take(20, 20, 20)")
+        assert "  +40.0 MiB  held[*]            2 more blocks\n" in stop
+
+
+def test_tensors_that_bypass_the_cache_pass_no_check(job, shell):
+    gpumem("save", "before.gpumem", "--pid", job.pid, **shell)
+    do(job, "torch.cuda.memory.caching_allocator_enable(False); x = mib(20)")
+    try:
+        gpumem("save", "after.gpumem", "--pid", job.pid, status=3, **shell)
+        for words in (
+            f"diff before.gpumem --pid {job.pid} --max-growth 1MB",
+            "diff before.gpumem after.gpumem --max-growth 1MB",
+            "diff before.gpumem after.gpumem --device 0",
+            "summary after.gpumem",
+            f"summary --ranks --pid {job.pid}",
+        ):
+            assert "has caching switched off" in gpumem(*words.split(), status=3, **shell).stderr
+    finally:
+        do(job, "x = None; torch.cuda.memory.caching_allocator_enable(True)")
 
 
 def test_gdb_compares_files_without_a_process():
