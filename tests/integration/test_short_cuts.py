@@ -1,11 +1,15 @@
 """The walk's short cuts are taken, and change no answer."""
 
+import os
 import re
+import signal
+from pathlib import Path
 
 import pytest
 
+from gdb_rig import GDB, Gdb, wait_until
 from holders_rig import MIB, Holder, row_at
-from rig import gpumem
+from rig import GPUMEM, Job, gpumem
 
 pytestmark = pytest.mark.per_torch
 
@@ -61,3 +65,19 @@ def test_what_only_looks_plain(forks):
     assert [
         (blocks[f"shapes[{i}]"]["dtype"], blocks[f"shapes[{i}]"]["shape"]) for i in range(8)
     ] == [(dtype, [2] * n) for n in (0, 1, 1, 7) for dtype in ("int8", "float16")]
+
+
+def test_a_job_that_ends_before_a_page_is_read_again(newest):
+    """The page cache drops what a walk has run through, so a found object may vanish."""
+    source = f"records = [[i] for i in range({80 * COUNT})]; records[1].append(big())"
+    with (
+        Job(newest, Holder("", source, "", "").script()) as job,
+        Gdb(GDB, "--readnever", "--args", GPUMEM, "owners", "--pid", job.pid) as gdb,
+    ):
+        gdb("break from_bulk", "run", "break bulk_items")
+        assert "in bulk_items" in gdb("continue")
+        os.kill(job.pid, signal.SIGKILL)
+        wait_until(lambda: "VmRSS" not in Path(f"/proc/{job.pid}/status").read_text())
+        output = gdb("delete", "continue")
+    assert "The job ended" in output
+    assert "exited with code 03" in output

@@ -141,7 +141,10 @@ uint64_t bulk_items(struct reader *reader, addr_t object)
 {
     enum { MIN_BULK = 4096, SAMPLES = 8, SET_USED = 24 };
     struct python *python = reader->python;
-    enum family family = python_type_of(python, object)->family;
+    const struct python_type *type = python_type_of(python, object);
+    if (!type)
+        return 0;
+    enum family family = type->family;
     uint64_t count =
         target_word(reader->target, object + (family == FAMILY_SET ? SET_USED : OBJECT_SIZE));
     if (count < MIN_BULK || count > MAX_PYTHON_ITEMS)

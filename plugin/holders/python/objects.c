@@ -147,6 +147,8 @@ void read_object(struct reader *reader, uint32_t node)
 {
     addr_t object = reader->web.nodes.items[node].address;
     const struct python_type *type = python_type_of(reader->python, object);
+    if (!type) /* the job has ended since the object was found */
+        return;
     if (has_weak_callback(reader, object, type))
         reader->web.nodes.items[node].flags |= NODE_WEAK_CALLBACK;
 
