@@ -8,6 +8,7 @@
 
 enum { MAX_RANGE = 1 << 20 };
 
+/* NOLINTNEXTLINE(misc-use-internal-linkage): the benchmark calls it */
 void reread(int pid, const struct iovec *ranges, size_t count);
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved */
