@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "commands/call.h"
+#include "gdb/cuda_attach.h"
 #include "gdb/script.h"
 
 #include <errno.h>
@@ -67,10 +68,8 @@ static struct error *print_init_line(struct call *call, const struct script *scr
     return NULL;
 }
 
-static struct error *start_debugger(struct call *call, const struct script *script)
+static struct error *start_debugger(struct call *call, const struct script *script, bool cuda)
 {
-    char **words = call->words;
-    bool cuda = *words && strcmp(*words, "--cuda") == 0;
     char *path = script->path;
     if (!script->is_saved) {
         int memory = memfd_create("gpumem.gdb", 0);
@@ -94,9 +93,11 @@ static struct error *start_debugger(struct call *call, const struct script *scri
     AUTO_FREE VEC(char *) arguments = {0};
     for (size_t i = 0; i < LENGTH(start); i++)
         vec_push(&arguments, start[i]);
-    for (words += cuda; *words; words++)
+    for (char **words = call->words; *words; words++)
         vec_push(&arguments, *words);
     vec_push(&arguments, NULL);
+    if (cuda)
+        cuda_attach_prepare(call->words, call->notes);
     execvp(start[0], arguments.items);
     return error_new(ERROR_TARGET, "cannot start %s: %s.\nInstall it, or add its folder to PATH.%s",
                      start[0], strerror(errno),
@@ -105,6 +106,8 @@ static struct error *start_debugger(struct call *call, const struct script *scri
 
 static struct error *run(struct call *call)
 {
+    bool cuda = call->words[0] && strcmp(call->words[0], "--cuda") == 0;
+    call->words += cuda;
     const char *first = call->words[0] ? call->words[0] : "";
     bool wants_script = strcmp(first, "--script") == 0,
          wants_line = strcmp(first, "--gdbinit") == 0;
@@ -117,7 +120,7 @@ static struct error *run(struct call *call)
     struct error *error = script_make(&script);
     if (error)
         return error;
-    return wants_line ? print_init_line(call, &script) : start_debugger(call, &script);
+    return wants_line ? print_init_line(call, &script) : start_debugger(call, &script, cuda);
 }
 
 static const struct option_spec options[] = {

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import select
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -15,6 +16,7 @@ PUPPET = Path(__file__).with_name("gdb_puppet.py")
 TWO_SMALL_CARDS = {"NOGPU_DEVICES": "2", "NOGPU_MIB": "4096"}
 
 _DONE = "<done>"
+_STARTED = "<started>"
 
 
 class Gdb:
@@ -24,6 +26,9 @@ class Gdb:
     def __init__(self, debugger, *arguments, env=None, script=SCRIPT, **options):
         self.transcript = ""
         start = ["-iex", "set auto-solib-add off", "-iex", "set confirm off", "-ix", script]
+        # Nothing may be sent until an attach is over, and -ex runs then: see gdb/cuda_attach.h.
+        self._attaches = "-p" in arguments
+        start += ["-ex", r"echo <st\141rted>\n"] if self._attaches else []
         self.process = subprocess.Popen(
             [str(word) for word in (debugger.path, "-nx", "-q", *start, *arguments)],
             bufsize=0,
@@ -35,7 +40,9 @@ class Gdb:
         )
 
     def __enter__(self):
-        self.greeting = self("set prompt", "set width 0", "set height 0")
+        if self._attaches:
+            self.read_until(_STARTED, nudge=True)
+        self("set prompt", "set width 0", "set height 0")
         return self
 
     def __exit__(self, failure, *_):
@@ -60,13 +67,15 @@ class Gdb:
         self.process.stdin.write(b"echo <do\\156e>\n")
         return self.read_until(_DONE).removesuffix(_DONE)
 
-    def read_until(self, marker):
+    def read_until(self, marker, nudge=False):
         deadline = time.monotonic() + TIMEOUT
         output = bytearray()
         try:
             while marker.encode() not in output[-(1 << 17) :]:
-                left = max(deadline - time.monotonic(), 0)
-                assert select.select([self.process.stdout], [], [], left)[0], "gdb hangs"
+                while not select.select([self.process.stdout], [], [], 0.2)[0]:
+                    assert time.monotonic() < deadline, "gdb hangs"
+                    if nudge:
+                        self.process.send_signal(signal.SIGCHLD)
                 chunk = self.process.stdout.read(1 << 16)
                 assert chunk, "gdb has ended"
                 output += chunk

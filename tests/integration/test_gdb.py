@@ -218,15 +218,27 @@ def test_a_checkout_with_spaces_in_its_path(job, tmp_path):
     assert "gdb_puppet.py" in output.stdout
 
 
-def test_gpumem_gdb_reads_no_symbols_and_can_break(job, debugger):
+def test_gpumem_gdb_reads_no_symbols_and_can_break(job, debugger, tmp_path):
     env = os.environ | {"PATH": f"{debugger.path.parent}:{os.environ['PATH']}"}
     cuda = ["--cuda"] if debugger.name != "gdb" else []
     steps = "info sharedlibrary libtorch_cpu\ngpumem break-oom\n"
     steps += f"shell echo 'overflow()' > /proc/{job.pid}/fd/0\ncontinue\n"
-    output = gpumem("gdb", *cuda, "-nx", "-p", job.pid, input=steps, env=env).stdout
-    assert ("cuda-gdb" in output) == bool(cuda)
+    (tmp_path / "steps").write_text(f"show prompt\n{steps}")
+    words = *cuda, "-nx", "-batch", "-p", job.pid, "-x", tmp_path / "steps"
+    output = gpumem("gdb", *words, env=env).stdout
+    assert ("(cuda-gdb)" in output) == bool(cuda)
     assert re.search(r" No +/.*libtorch_cpu", output)
     assert "cuda:0 ran out of memory" in output
+
+
+def test_gpumem_gdb_warns_of_commands_on_stdin_during_an_attach():
+    for words, warns in (("--cuda", "--pid=0"), True), (("--cuda",), False), (("-p", 0), False):
+        said = gpumem("gdb", *words, input="", status=3, env={"PATH": "/"}).stderr
+        assert ("-batch -x FILE" in said) == warns
+
+
+def test_the_line_for_cuda_gdb_is_the_same():
+    assert gpumem("gdb", "--cuda", "--gdbinit").stdout == f"source {GPUMEM}.gdb\n"
 
 
 def test_gpumem_gdb_without_the_debugger():
