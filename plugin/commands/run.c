@@ -22,7 +22,14 @@ static struct error *read_folder(struct call *call, struct plan *plan)
     plan->folder = at_home ? arena_format(&call->arena, "%s%s", home, given + 1)
                    : given ? given
                            : ".";
-    return folder_prepare(plan->folder);
+    struct error *error = folder_prepare(plan->folder);
+    if (given || !error)
+        return error;
+    /* Nothing is wrong with the call, and a verdict needs no file. */
+    call_print_error(call->notes, error);
+    fputs("The job runs all the same, and verdicts are printed.\n", call->notes);
+    error_free(error);
+    return NULL;
 }
 
 static struct error *read_growth(const struct call *call, struct plan *plan)
@@ -51,7 +58,9 @@ static struct error *run(struct call *call)
     plan.patience = (int64_t)SECOND * (plan.core ? CAPTURE_WITH_CORE_SECONDS : CAPTURE_SECONDS);
     error = read_growth(call, &plan);
     error = error ? error : read_folder(call, &plan);
-    return error ? error : supervisor_run(&plan);
+    if (error)
+        return error;
+    supervisor_run(&plan);
 }
 
 const struct command run_command = {

@@ -52,6 +52,15 @@ static void add_to_preloads(const char *agent, struct arena *arena)
     setenv("LD_PRELOAD", text_string(&list), true);
 }
 
+/* A program built with AddressSanitizer would refuse to start, for fear that what is preloaded has
+ * its own malloc. The agent has none. */
+static void reassure_sanitizer(struct arena *arena)
+{
+    const char *given = getenv("ASAN_OPTIONS");
+    setenv("ASAN_OPTIONS", arena_format(arena, "verify_asan_link_order=0:%s", given ? given : ""),
+           true);
+}
+
 struct error *preload_agent(const struct plan *plan, const char *socket)
 {
     AUTO_FREE char *agent = NULL;
@@ -69,6 +78,7 @@ struct error *preload_agent(const struct plan *plan, const char *socket)
                          "may write to.",
                          agent);
     add_to_preloads(path, &arena);
+    reassure_sanitizer(&arena);
     setenv(WATCH_SOCKET_VARIABLE, socket, true);
     unsetenv(WATCH_GROWTH_VARIABLE);
     if (plan->growth) {

@@ -62,19 +62,8 @@ static void let_go_of_descriptors(int kept)
     fill_standard_descriptors();
 }
 
-/* The job gets the signal mask and the dispositions that `run` was given. */
-static int start_job(char **command)
+static _Noreturn void become(char **command)
 {
-    sigset_t all, mask;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &mask);
-    struct sigaction on_child;
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &on_child);
-    int job = fork();
-    if (job != 0)
-        return job;
-    sigaction(SIGCHLD, &on_child, NULL);
-    sigprocmask(SIG_SETMASK, &mask, NULL);
     execvp(command[0], command);
     int code = errno;
     bool missing = code == ENOENT || code == ENOTDIR;
@@ -87,6 +76,31 @@ static int start_job(char **command)
                                    : "Give the command as you would without gpumem, as in "
                                      "`gpumem run -- python train.py`."));
     _exit(missing ? NOT_FOUND : CANNOT_EXECUTE);
+}
+
+static _Noreturn void run_unwatched(char **command, struct error *cause)
+{
+    call_print_error(stderr, error_new(ERROR_TARGET, "the job runs unwatched: %s", cause->message));
+    become(command);
+}
+
+/* The job gets the signal mask and the dispositions that `run` was given. */
+static int start_job(char **command)
+{
+    sigset_t all, mask;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &mask);
+    struct sigaction on_child;
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &on_child);
+    int job = fork(), code = errno;
+    if (job > 0)
+        return job;
+    sigaction(SIGCHLD, &on_child, NULL);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+    if (job < 0)
+        run_unwatched(command,
+                      error_new(ERROR_TARGET, "cannot start a process: %s.", strerror(code)));
+    become(command);
 }
 
 /* Returns true in the new process. */
@@ -107,11 +121,10 @@ static bool start_assistant(const char *name, struct assistant *assistant)
 
 static void start_assistants(struct supervisor *self, const struct plan *plan, int listener)
 {
-    /* Not named after gpumem, or a signal to all that are would seem to have reached the job. */
-    if (start_assistant("signal-witness", &self->witness)) {
+    if (start_assistant(WITNESS_NAME, &self->witness)) {
         close(listener);
         close(STDERR_FILENO);
-        witness_run(self->witness.link);
+        witness_run(self->witness.link, plan->command);
         _exit(0);
     }
     if (start_assistant("gpumem-collect", &self->collector)) {
@@ -125,7 +138,7 @@ static void start_assistants(struct supervisor *self, const struct plan *plan, i
     close(listener);
 }
 
-/* As the first process of a container, it is also given every orphan. */
+/* It is also given every orphan among its descendants. */
 static void reap(struct supervisor *self)
 {
     for (;;) {
@@ -220,20 +233,21 @@ static void await_files(const struct assistant *collector, int64_t patience)
     kill(-collector->pid, SIGKILL);
 }
 
-struct error *supervisor_run(const struct plan *plan)
+void supervisor_run(const struct plan *plan)
 {
     fill_standard_descriptors();
     char name[WATCH_MAX_NAME];
     int listener = frozen_listen(name);
-    if (listener < 0)
-        return error_new(ERROR_TARGET, "cannot open a socket for the job to report to: %s.",
-                         strerror(errno));
-    struct error *error = preload_agent(plan, name);
+    struct error *error =
+        listener < 0 ? error_new(ERROR_TARGET, "cannot open a socket for it to report to: %s.",
+                                 strerror(errno))
+                     : preload_agent(plan, name);
     if (error)
-        return error;
+        run_unwatched(plan->command, error);
+    /* Copies are orphans. Where a container's first process is `sleep infinity`, each would stay a
+     * zombie, until the job could start no process. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     struct supervisor self = {.job = start_job(plan->command)};
-    if (self.job < 0)
-        return error_new(ERROR_TARGET, "cannot start a process: %s.", strerror(errno));
     let_go_of_descriptors(listener);
     start_assistants(&self, plan, listener);
 

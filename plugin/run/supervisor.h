@@ -3,10 +3,10 @@
 #ifndef GPUMEM_RUN_SUPERVISOR_H
 #define GPUMEM_RUN_SUPERVISOR_H
 
-#include "base/error.h"
 #include "run/plan.h"
 
-/* Ends this process as the job ended. Returns only where the job was never started. */
-struct error *supervisor_run(const struct plan *plan);
+/* Ends this process as the job ended. Where the job cannot be watched, it says so and becomes it.
+ */
+_Noreturn void supervisor_run(const struct plan *plan);
 
 #endif

@@ -1,7 +1,9 @@
 #include "run/witness.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/socket.h>
 
 /* A scheduler signals its processes one after another. */
@@ -12,8 +14,16 @@ struct question {
     int signal, sender, seen;
 };
 
-void witness_run(int link)
+/* What picks processes by their command line is to pick this one just when it picks the job. */
+static void drop_own_words(char **command)
 {
+    int room = (int)(command[0] - program_invocation_name);
+    snprintf(program_invocation_name, room, "%-*s", room, WITNESS_NAME);
+}
+
+void witness_run(int link, char **command)
+{
+    drop_own_words(command);
     struct question question;
     while (recv(link, &question, sizeof question, 0) == sizeof question) {
         sigset_t wanted;

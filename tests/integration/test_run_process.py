@@ -59,6 +59,24 @@ def test_a_wrong_call_starts_nothing(tmp_path, words, says):
     assert "needs a command" in under_run(tmp_path, "--", status=2).stderr
 
 
+def test_a_failure_of_gpumem_does_not_keep_the_job_from_running(tmp_path):
+    job = "sh", "-c", 'echo "ran with [$LD_PRELOAD]"; exit 7'
+    result = run(shutil.copy(GPUMEM, tmp_path), "run", *job, status=7, cwd=tmp_path)
+    assert result.stdout == "ran with []\n"
+    assert re.match(r"gpumem: the job runs unwatched: cannot read .*agent", result.stderr)
+
+    env = NEWEST.env(nogpu=True)
+    said = under_run("/proc", small_job(), input="\n", env=env, status=42).stderr
+    assert said.startswith("gpumem: cannot write in the folder .")
+    assert "has run out of memory" in said
+
+
+def test_a_program_built_with_a_sanitizer_starts(tmp_path):
+    source = "int main(void) { return 7; }"
+    run("cc", "-fsanitize=address", "-xc", "-", "-o", tmp_path / "checked", input=source)
+    assert under_run(tmp_path, "./checked", status=7).stderr == ""
+
+
 def test_the_job_inherits_what_it_would_without_run(tmp_path):
     def prepare():
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
@@ -135,6 +153,23 @@ def test_each_signal_arrives_once(tmp_path):
         os.kill(pid, signal.SIGKILL)
         assert job.wait() == -signal.SIGKILL
         assert not job.processes()
+
+
+def test_a_signal_by_command_line_arrives_once(tmp_path):
+    def signal_all_with(words):
+        for pid in job.processes():
+            if words in Path(f"/proc/{pid}/cmdline").read_bytes():
+                os.kill(pid, signal.SIGTERM)
+
+    with Run(tmp_path, sys.executable, "-c", LISTENER) as job:
+        job.read()
+        # Once one has been passed on, the witness has answered.
+        os.kill(job.pid, signal.SIGUSR1)
+        assert job.read() == str(signal.SIGUSR1)
+        signal_all_with(b"gpumem\0run")
+        os.kill(job.pid, signal.SIGRTMIN)
+        assert (job.read(), job.read()) == ("15", str(signal.SIGRTMIN))
+        heard_once(job, 15, lambda: signal_all_with(b"sigtimedwait"))
 
 
 # Does for one job what a shell does, and says how it has stopped.
@@ -270,6 +305,18 @@ def test_a_stopped_collector_holds_nobody_up(tmp_path):
         fail_once(job)
         finish(job)
         assert len(job.files()) == 1
+
+
+def test_copies_are_reaped_whatever_the_first_process_is(tmp_path):
+    with failing(tmp_path) as job:
+        (collector,) = wait_until(lambda: job.processes("gpumem-collect"), "the collector")
+        os.kill(collector, signal.SIGSTOP)
+        fail_once(job)
+        (copy,) = wait_until(lambda: job.processes("gpumem-copy"), "the copy")
+        assert status_of(copy)[2] == job.pid
+        os.kill(collector, signal.SIGCONT)
+        wait_until(lambda: not status_of(copy), "the copy to be reaped")
+        finish(job)
 
 
 def test_the_job_is_still_watched_after_run_is_killed(tmp_path):
