@@ -13,13 +13,14 @@
 /* A copy stalls the job. The stalls are paid from a credit, which time refills. A failure may draw
  * on more of it the less it resembles those before, since the fatal one tends to be the odd one. */
 enum { CREDIT_SHARE = 1000000, REFILL_DIVISOR = 50 };
-enum novelty { REPEATED = 1, CHANGED, UNHEARD_OF };
-enum { ALWAYS_COPIED = 4, SIZE_CLASSES = 64 };
+enum novelty { REPEATED = 1, CHANGED, NEW_LEVEL, UNHEARD_OF };
+enum { ALWAYS_COPIED = 4, SIZE_CLASSES = 64, LEVEL_BITS = 4 };
 
 struct device_watch {
     int64_t spent, refilled; /* in microseconds */
     uint64_t failures, last_size, last_allocated;
-    uint64_t heard_of[SIZE_CLASSES]; /* by the request's size; a bit for each level allocated */
+    uint64_t heard_of[SIZE_CLASSES]; /* by the request's size; a bit for each order allocated */
+    uint16_t levels[SIZE_CLASSES];   /* by what was allocated; a bit for each 16th of that order */
     struct floor floor;
 };
 
@@ -96,12 +97,16 @@ static unsigned magnitude(uint64_t bytes)
 
 static enum novelty judge(struct device_watch *watch, uint64_t size, uint64_t allocated)
 {
-    uint64_t *levels = &watch->heard_of[magnitude(size)], level = 1UL << magnitude(allocated);
-    enum novelty novelty = !(*levels & level) ? UNHEARD_OF
-                           : size != watch->last_size || allocated != watch->last_allocated
-                               ? CHANGED
-                               : REPEATED;
-    *levels |= level;
+    unsigned order = magnitude(allocated);
+    uint64_t *orders = &watch->heard_of[magnitude(size)];
+    uint16_t level = 1U << (allocated << (63 - order) << 1 >> (64 - LEVEL_BITS));
+    bool changed = size != watch->last_size || allocated != watch->last_allocated;
+    enum novelty novelty = !(*orders >> order & 1)           ? UNHEARD_OF
+                           : !(watch->levels[order] & level) ? NEW_LEVEL
+                           : changed                         ? CHANGED
+                                                             : REPEATED;
+    *orders |= 1UL << order;
+    watch->levels[order] |= level;
     watch->last_size = size;
     watch->last_allocated = allocated;
     return novelty;

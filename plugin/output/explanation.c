@@ -126,6 +126,16 @@ static void print_finding(FILE *out, const struct finding *finding, int number, 
                    terminal_style(terminal, STYLE_ACCENT), finding->advice, plain);
 }
 
+struct explanation explanation_of(const struct usage *usage, const struct verdict *verdict,
+                                  const struct neighbours *neighbours)
+{
+    struct explanation explanation = {usage->paths.snapshot, verdict, neighbours, .request = NULL};
+    vec_each (block, &explanation.snapshot->blocks)
+        if (block->node != NO_NODE && usage_of(usage, block).category == CATEGORY_UNKNOWN)
+            explanation.unknown += block->size;
+    return explanation;
+}
+
 void explanation_print(FILE *out, const struct explanation *explanation)
 {
     const struct verdict *verdict = explanation->verdict;

@@ -32,6 +32,9 @@ struct explanation {
     uint64_t unknown;              /* allocated bytes with no owner, which no rule can judge */
 };
 
+/* With no request. It points to what it is given. */
+struct explanation explanation_of(const struct usage *usage, const struct verdict *verdict,
+                                  const struct neighbours *neighbours);
 void explanation_print(FILE *out, const struct explanation *explanation);
 void explanation_print_json(FILE *out, const struct explanation *explanation);
 

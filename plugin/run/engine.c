@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "commands/capture.h"
 #include "run/folder.h"
+#include "run/growth.h"
 #include "run/notice.h"
 #include "run/say.h"
 #include "snapshot/file/file.h"
@@ -22,6 +23,7 @@ struct reading {
     struct usage usage; /* these three are all zeros without holders */
     struct owners owners;
     struct verdict verdict;
+    struct growth growth;
     char *stem;
     FILE *out; /* for the notice */
     char *said;
@@ -115,25 +117,6 @@ static void analyse(struct reading *reading)
     verdict_init(&reading->verdict, &reading->usage, &reading->owners);
 }
 
-/* The counters cannot tell a leak from a model being loaded, but the holders can. */
-static bool is_early_leak(struct reading *reading)
-{
-    const unsigned leaks = 1 << FINDING_GRAPH_RETAINED | 1 << FINDING_CONTAINER |
-                           1 << FINDING_TRACEBACK | 1 << FINDING_GARBAGE |
-                           1 << FINDING_VIEW_PINS_STORAGE | 1 << FINDING_WORKSPACE;
-    const struct errand *errand = reading->errand;
-    uint64_t blamed = 0, *before = &errand->outcome->blamed[reading->message->device];
-    analyse(reading);
-    vec_each (finding, &reading->verdict.findings)
-        if (finding->device == reading->message->device && leaks >> finding->kind & 1)
-            blamed += finding->bytes;
-    if (blamed < errand->plan->growth || blamed < *before + errand->plan->growth / 2 ||
-        frozen_is_withdrawn(errand->frozen))
-        return false;
-    *before = blamed;
-    return true;
-}
-
 static struct error *write_file(struct reading *reading, bool is_core, FILE *told)
 {
     const struct errand *errand = reading->errand;
@@ -156,29 +139,6 @@ static struct error *write_file(struct reading *reading, bool is_core, FILE *tol
     return NULL;
 }
 
-/* Leaves this snapshot's tally for the next one, and gives the one that was there. */
-static bool swap_tally(const struct reading *reading, struct tally *earlier, struct tally *now)
-{
-    struct error *error = tally_init(now, &reading->snapshot, ALL_DEVICES);
-    error_free(error);
-    FILE *kept = error ? NULL : fdopen(reading->errand->earlier, "r+");
-    if (!kept)
-        return false;
-    fseek(kept, 0, SEEK_SET);
-    bool known = tally_read(earlier, kept);
-    fseek(kept, 0, SEEK_SET);
-    tally_write(now, kept);
-    fclose(kept);
-    return known;
-}
-
-static void tell_who_grew(struct reading *reading, bool aloud)
-{
-    CLEANUP(tally_free) struct tally earlier = {0}, now = {0};
-    if (swap_tally(reading, &earlier, &now) && aloud)
-        notice_growth(reading->out, &earlier, &now, reading->message->device);
-}
-
 /* The file comes first, since the job's end may soon take gpumem with it, and is named last. */
 static void save_and_tell(struct reading *reading)
 {
@@ -198,8 +158,8 @@ static void save_and_tell(struct reading *reading)
     notice_heading(reading->out, reading->message, snapshot, news.failures);
     analyse(reading);
     bool failed = reading->message->kind == KIND_OUT_OF_MEMORY;
-    if (!failed)
-        tell_who_grew(reading, true);
+    if (reading->growth.is_known)
+        notice_growth(reading->out, &reading->growth.changes);
     if (snapshot->graph.nodes.count && (failed || reading->verdict.findings.count))
         notice_verdict(reading->out, &reading->usage, &reading->verdict);
     if (snapshot->no_names)
@@ -220,8 +180,13 @@ void engine_run(const struct errand *errand)
         return;
     enum watch_kind kind = reading.message->kind;
     struct error *error = read_copy(&reading);
-    bool wanted = kind == KIND_OUT_OF_MEMORY || kind == KIND_GROWTH ||
-                  (kind == KIND_EARLY_GROWTH && !error && is_early_leak(&reading));
+    if (!error && kind != KIND_OUT_OF_MEMORY)
+        growth_measure(errand, &reading.snapshot, &reading.growth);
+    bool wanted = kind == KIND_OUT_OF_MEMORY || kind == KIND_GROWTH;
+    if (!error && kind == KIND_EARLY_GROWTH) {
+        analyse(&reading);
+        wanted = growth_is_early_leak(errand, &reading.growth, &reading.verdict);
+    }
     errand->outcome->notices += wanted;
     if (wanted && !error)
         save_and_tell(&reading);
@@ -237,8 +202,6 @@ void engine_run(const struct errand *errand)
         complain(&reading, write_file(&reading, true, reading.out));
         deliver(&reading);
     }
-    if (!error && kind == KIND_BASELINE)
-        tell_who_grew(&reading, false);
     error_free(error);
     errand->outcome->finished = true;
 }

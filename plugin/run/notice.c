@@ -24,7 +24,8 @@ void notice_heading(FILE *out, const struct watch_message *message, const struct
     if (origin->host)
         fprintf(out, " on %s", origin->host);
     if (message->kind != KIND_OUT_OF_MEMORY)
-        fprintf(out, ": the floor of cuda:%d has risen to %s.\n", message->device,
+        fprintf(out, ": the floor of cuda:%d has risen to %s%s.\n", message->device,
+                message->kind == KIND_EARLY_GROWTH ? "at least " : "",
                 size_text(message->floor).text);
     else if (failures > 1)
         fprintf(out, ": out of memory, failure %s of %s so far.\n", count_text(message->count).text,
@@ -33,13 +34,11 @@ void notice_heading(FILE *out, const struct watch_message *message, const struct
         fputs(": out of memory.\n", out);
 }
 
-void notice_growth(FILE *out, const struct tally *earlier, const struct tally *now, int device)
+void notice_growth(FILE *out, const struct changes *changes)
 {
-    CLEANUP(changes_free) struct changes changes;
-    changes_init(&changes, earlier, now, device);
-    int64_t total = changes.after - changes.before;
-    fprintf(out, "Allocated since start-up or the last snapshot: %s\n", growth_text(total).text);
-    growth_print(out, &changes, GROWTH_ROWS, llabs(total) / LEAST_SHARE);
+    int64_t total = changes->after - changes->before;
+    fprintf(out, "Allocated since gpumem last read the job: %s\n", growth_text(total).text);
+    growth_print(out, changes, GROWTH_ROWS, llabs(total) / LEAST_SHARE);
     fputc('\n', out);
 }
 
@@ -48,10 +47,7 @@ void notice_verdict(FILE *out, const struct usage *usage, const struct verdict *
     const struct snapshot *snapshot = usage->paths.snapshot;
     CLEANUP(neighbours_free) struct neighbours neighbours;
     neighbours_find(snapshot, &neighbours);
-    struct explanation explanation = {snapshot, verdict, &neighbours, .request = NULL};
-    vec_each (block, &snapshot->blocks)
-        if (block->node != NO_NODE && usage_of(usage, block).category == CATEGORY_UNKNOWN)
-            explanation.unknown += block->size;
+    struct explanation explanation = explanation_of(usage, verdict, &neighbours);
     explanation_print(out, &explanation);
 }
 

@@ -2,7 +2,7 @@
 #ifndef GPUMEM_RUN_NOTICE_H
 #define GPUMEM_RUN_NOTICE_H
 
-#include "analysis/tally.h"
+#include "analysis/changes.h"
 #include "analysis/verdict.h"
 #include "run/frozen.h"
 
@@ -11,7 +11,7 @@
 /* `failures` is how many the process has had by now. */
 void notice_heading(FILE *out, const struct watch_message *message, const struct snapshot *snapshot,
                     uint64_t failures);
-void notice_growth(FILE *out, const struct tally *earlier, const struct tally *now, int device);
+void notice_growth(FILE *out, const struct changes *changes);
 void notice_verdict(FILE *out, const struct usage *usage, const struct verdict *verdict);
 /* The file's name, and the command to go on with. */
 void notice_file(FILE *out, const char *path, uint64_t size, bool is_core);

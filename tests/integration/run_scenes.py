@@ -86,10 +86,12 @@ def kills_its_group():
 
 
 def catches_hundreds():
-    for _ in range(400):
-        fail()
-    hoard = [mib(100) for _ in range(8)]
-    mib(300)
+    """Each differs from the one before, and the fatal one is of the same order as they are."""
+    hoard = [mib(100) for _ in range(6)]
+    for count in range(400):
+        fail(400 + count % 37)
+    hoard += [mib(100), mib(100)]
+    mib(400)
     return hoard
 
 
@@ -246,6 +248,12 @@ def leaks_from_the_start():
         mib(300)
         kept.append(mib(10))
     return kept
+
+
+def concatenates():
+    gathered = mib(1)
+    for _ in range(70):
+        gathered = torch.cat([gathered, mib(5)])
 
 
 def work(seconds):

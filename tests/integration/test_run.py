@@ -166,12 +166,15 @@ def test_the_oldest_build_with_a_recording_and_a_core(tmp_path):
 
 @pytest.fixture(scope="module")
 def growing(newest, tmp_path_factory):
-    scenes = """healthy_training loads_a_model_and_ends loads_data_and_works large_transients
-        leaks_from_the_start grows_later""".split()  # noqa: SIM905
-    env = {"NOGPU_MIB": "4000", "GPUMEM_FLOOR_WINDOW": "0.2s"}
-    return play(
-        tmp_path_factory.mktemp("run"), newest, scenes, "--on-growth", "100", "MB", env=env
-    )[0]
+    """Start-up is to outlast the first scenes on any machine, and to be over in the last."""
+    early = """healthy_training loads_a_model_and_ends loads_data_and_works large_transients
+        leaks_from_the_start concatenates""".split()  # noqa: SIM905
+    played = {}
+    for scenes, window in (early, "1h"), (["grows_later"], "0.2s"):
+        env = {"NOGPU_MIB": "4000", "GPUMEM_FLOOR_WINDOW": window}
+        folder = tmp_path_factory.mktemp("run")
+        played |= play(folder, newest, scenes, "--on-growth", "100", "MB", env=env)[0]
+    return played
 
 
 @pytest.mark.xdist_group("run-growing")
@@ -190,6 +193,12 @@ class TestOnGrowth:
         assert all(re.search(r"-growth\d*\.gpumem", file.name) for file in scene.files)
         assert all("leaks_from_the_start().kept" in notice for notice in scene.notices)
         assert explained(scene.files[-1])["findings"][0]["bytes"] >= 500 * MIB
+
+    def test_one_tensor_that_swells_from_the_first_step(self, growing):
+        scene = growing["concatenates"]
+        assert scene.files
+        assert "has risen to at least" in scene.notices[0]
+        assert re.search(r"\+1\d\d.0 MiB +concatenates\(\).gathered", scene.notices[0])
 
     def test_a_rise_after_start_up_says_who_grew(self, growing):
         (notice,) = growing["grows_later"].notices
