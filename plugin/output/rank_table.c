@@ -1,5 +1,6 @@
 #include "output/rank_table.h"
 
+#include "base/duration.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "output/table.h"
@@ -8,6 +9,7 @@
 #include <string.h>
 
 enum { RANGES_SHOWN = 12, SHARES_SHOWN = 3 };
+enum { FAR_APART = 300 * SECOND };
 
 typedef VEC(struct rank_range) range_list;
 
@@ -184,6 +186,22 @@ static void print_wrong(FILE *out, const struct roster *roster, struct arena *ar
                             "give `torch.load` a map_location.\n");
 }
 
+/* No run replaces the files of an earlier one, and nothing in a file says which run it is from. */
+static void print_age(FILE *out, const struct roster *roster, struct arena *arena)
+{
+    const struct rank *first = roster->ranks.items, *last = first;
+    vec_each (rank, &roster->ranks) {
+        first = rank->age < first->age ? rank : first;
+        last = rank->age > last->age ? rank : last;
+    }
+    if (first->file && first->age > 0 && last->age - first->age > FAR_APART)
+        terminal_prose(out,
+                       "The rows are of different moments, and perhaps of different runs: the file "
+                       "of %s is %s older than that of %s.\n",
+                       name_of(arena, first), duration_text(last->age - first->age).text,
+                       name_of(arena, last));
+}
+
 static void print_absent(FILE *out, const struct roster *roster)
 {
     if (roster->missing.count) {
@@ -211,6 +229,7 @@ void rank_table_print(FILE *out, const struct roster *roster)
     CLEANUP(arena_free) struct arena arena = {0};
     print_rows(out, roster);
     fputs(roster->usual || roster->missing.count ? "\n" : "", out);
+    print_age(out, roster, &arena);
     print_odd(out, roster, &arena);
     print_wrong(out, roster, &arena);
     print_absent(out, roster);

@@ -121,7 +121,9 @@ def test_a_launcher_gives_its_ranks_and_leaves_loaders_alone(torchrun):
     launcher, truths = torchrun
     with unpausable([launcher, *(pid for truth in truths for pid in truth["loaders"])]):
         answer = gpumem_json("summary", "--pid", launcher)
-        text = gpumem("summary", "--pid", launcher).stdout
+        result = gpumem("summary", "--pid", launcher)
+    text = result.stdout
+    assert result.stderr.startswith("gpumem: the ranks were paused in turn, for at most ")
     assert_tells_the_truth(answer, truths)
     assert answer["forks"] == 6
     rows = text.splitlines()
@@ -156,6 +158,16 @@ def test_files_say_the_same(torchrun, saved):
     assert gpumem_json("summary", first, *others) == answer
     assert gpumem_json("summary", "--snapshot", first, *others) == answer
     assert "devices" in gpumem_json("summary", "--snapshot", first)
+
+
+def test_a_file_of_an_earlier_run_is_pointed_out(saved, tmp_path):
+    folder = shutil.copytree(saved, tmp_path / "oom")
+    for rank in range(3):
+        edit(folder / f"rank {rank}.gpumem", f"UPDATE job SET time = {(1000 + rank) * 10**6}")
+    assert "different runs" not in gpumem("summary", folder).stdout
+    edit(folder / "rank 1.gpumem", f"UPDATE job SET time = {8500 * 10**6}")
+    text = " ".join(gpumem("summary", folder).stdout.split())
+    assert "different runs: the file of rank 0 is 2 h 5 min older than that of rank 1." in text
 
 
 def test_a_core_knows_its_rank(torchrun, tmp_path):
