@@ -16,6 +16,7 @@ static struct trend judge(struct floor *floor, const point_list *windows)
     const struct point *from = &windows->items[trend.from], *to = &windows->items[trend.to];
     floor->since = from->start;
     floor->until = to->end;
+    floor->last_start = to->start;
     floor->level = trend.level;
     floor->risen = trend.risen;
     double seconds = (double)(to->end - from->start) / SECOND;

@@ -76,13 +76,13 @@ static void find_peak(struct course *course, const struct snapshot *snapshot, bo
     group_by_line(history, stacks, &course->peak_lines);
 }
 
-/* Blocks of the last step or two are left out, as they may yet be freed. */
+/* Blocks from the last step on are left out, as they may yet be freed. */
 static void find_kept(struct course *course, const struct snapshot *snapshot)
 {
     const struct history *history = &snapshot->history;
     struct floor *floor = &course->floor;
-    int64_t parts = floor->steps ? (int64_t)floor->steps : LEAST_WINDOWS;
-    int64_t until = floor->until - (floor->until - floor->since) / parts;
+    int64_t until = floor->steps ? floor->last_start
+                                 : floor->until - (floor->until - floor->since) / LEAST_WINDOWS;
     AUTO_FREE struct line_share *stacks = allocate(history->stacks.count + 1, sizeof *stacks);
     vec_each (block, &snapshot->blocks) {
         if (block->state != BLOCK_ALLOCATED || block->time < floor->since || block->time >= until ||

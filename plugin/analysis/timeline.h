@@ -16,6 +16,7 @@ struct floor {
     enum trend_kind trend;
     /* For any but TREND_UNKNOWN: what was judged, and the floor at its end. */
     int64_t since, until;
+    int64_t last_start; /* of the last step, or window, in that stretch */
     uint64_t level, risen;
     uint64_t steps;                /* between those times; 0 where they were not counted */
     uint64_t per_step, per_second; /* for TREND_RISING; 0 where unknown */

@@ -20,7 +20,7 @@ from test_export import assert_viewer_can_read
 pytestmark = pytest.mark.xdist_group("timeline")
 
 TRAINING = """
-import json, pickle, torch
+import json, pickle, time, torch
 from torch import nn
 from probe import pause
 
@@ -70,7 +70,8 @@ def course_of(job):
 
 
 def test_a_leak_from_every_kind_of_target(recording, tmp_path):
-    source = TRAINING + BUILD + "train(40, leak=1 << 20); pause(release='tell_peak()')"
+    source = TRAINING + BUILD + "train(20, leak=1 << 20); time.sleep(0.2); "
+    source += "train(20, leak=1 << 20); pause(release='tell_peak()')"
     with recording.job(source) as job:
         answer = job.ask("timeline", "--recorded")
         job.ask("save", tmp_path / "job.gpumem")
@@ -89,6 +90,7 @@ def test_a_leak_from_every_kind_of_target(recording, tmp_path):
     seconds = (floor["until"] - floor["since"]) / 1e6
     assert floor["per_second"] == pytest.approx(floor["steps"] * MIB / seconds, abs=1)
     assert [(kept["site"]["line"]) for kept in floor["lines"]] == [line("leak")]
+    assert floor["lines"][0]["bytes"] == floor["risen"] == (floor["steps"] - 1) * MIB
     assert course["peak"]["allocated"] == peak == max(point["high"] for point in course["points"])
     assert sum(share["bytes"] for share in course["peak"]["lines"]) == peak
     assert course["peak"]["lines"][0]["site"]["line"] == line("forward")
@@ -367,7 +369,6 @@ print("TRUTH {{}}", flush=True)
 
 def test_sampling_ends_with_the_job_and_ignores_its_last_frees(newest):
     source = f"""{TRAINING}
-import time
 kept.append(make(100))
 print("TRUTH {{}}", flush=True)
 input()
