@@ -45,7 +45,7 @@ static bool has_string_keys(const struct graph *graph, uint32_t node)
     return false;
 }
 
-static enum access access_by(const struct edge *edge, uint32_t holder)
+static unsigned access_by(const struct edge *edge, uint32_t holder)
 {
     if (holder == ROOT_NODE)
         return edge->step >= STEP_MAIN && edge->step <= STEP_LIBRARY_MODULE ? AS_MODULE : 0;
@@ -70,7 +70,7 @@ static uint8_t *find_access(const struct graph *graph)
     return access;
 }
 
-static bool is_key(const struct edge *edge, enum access access, bool is_mapping)
+static bool is_key(const struct edge *edge, unsigned access, bool is_mapping)
 {
     if (edge->step == STEP_LITERAL)
         return true;
