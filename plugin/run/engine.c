@@ -185,7 +185,7 @@ void engine_run(const struct errand *errand)
     bool wanted = kind == KIND_OUT_OF_MEMORY || kind == KIND_GROWTH;
     if (!error && kind == KIND_EARLY_GROWTH) {
         analyse(&reading);
-        wanted = growth_is_early_leak(errand, &reading.growth, &reading.verdict);
+        wanted = growth_is_early_leak(errand, &reading.growth, &reading.usage, &reading.verdict);
     }
     errand->outcome->notices += wanted;
     if (wanted && !error)

@@ -29,17 +29,34 @@ void growth_measure(const struct errand *errand, const struct snapshot *snapshot
     errand->outcome->withdrawals = message->count;
 }
 
-/* As torch.cat([all, new]) makes it. No single snapshot shows that, so no finding blames it. */
-static bool a_tensor_swells(const struct growth *growth, uint64_t by)
+static bool has_plain_tensor(const struct usage *usage, int device, uint64_t size)
+{
+    const struct snapshot *snapshot = usage->paths.snapshot;
+    vec_each (block, &snapshot->blocks) {
+        if (snapshot->segments.items[block->segment].device != device || block->node == NO_NODE ||
+            block->size < size)
+            continue;
+        struct block_usage use = usage_of(usage, block);
+        if (use.category == CATEGORY_TENSOR && use.tensor)
+            return true;
+    }
+    return false;
+}
+
+/* As torch.cat([all, new]) makes it. No single snapshot shows that, so no finding blames it.
+ * While a model is built, the block being allocated and the layer in hand seem to swell too. */
+static bool a_tensor_swells(const struct growth *growth, const struct usage *usage, int device,
+                            uint64_t rise)
 {
     vec_each (change, &growth->changes.list)
-        if (change->path && !change->amount.blocks && change->amount.bytes >= (int64_t)by)
-            return growth->is_unbroken;
+        if (change->path && change->path[0] != '<' && !change->amount.blocks &&
+            change->amount.bytes >= (int64_t)rise / 2)
+            return growth->is_unbroken && has_plain_tensor(usage, device, rise);
     return false;
 }
 
 bool growth_is_early_leak(const struct errand *errand, const struct growth *growth,
-                          const struct verdict *verdict)
+                          const struct usage *usage, const struct verdict *verdict)
 {
     const unsigned leaks = 1 << FINDING_GRAPH_RETAINED | 1 << FINDING_CONTAINER |
                            1 << FINDING_TRACEBACK | 1 << FINDING_GARBAGE |
@@ -50,7 +67,8 @@ bool growth_is_early_leak(const struct errand *errand, const struct growth *grow
         if (finding->device == device && leaks >> finding->kind & 1)
             blamed += finding->bytes;
     bool blames_more = blamed >= rise && blamed >= *before + rise / 2;
-    if (!(blames_more || a_tensor_swells(growth, rise / 2)) || frozen_is_withdrawn(errand->frozen))
+    if (!(blames_more || a_tensor_swells(growth, usage, device, rise)) ||
+        frozen_is_withdrawn(errand->frozen))
         return false;
     *before = blamed;
     return true;

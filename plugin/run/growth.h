@@ -19,6 +19,6 @@ void growth_measure(const struct errand *errand, const struct snapshot *snapshot
 /* For a rise during start-up. The counters cannot tell a leak from a model being loaded, but the
  * holders can. */
 bool growth_is_early_leak(const struct errand *errand, const struct growth *growth,
-                          const struct verdict *verdict);
+                          const struct usage *usage, const struct verdict *verdict);
 
 #endif

@@ -226,7 +226,8 @@ def healthy_training():
 
 
 def loads_a_model_and_ends():
-    return nn.Sequential(*(nn.Linear(1024, 1024, device="cuda") for _ in range(100)))
+    widths = [1024] * 40 + [32768] * 8
+    return nn.Sequential(*(nn.Linear(1024, width, device="cuda") for width in widths))
 
 
 def loads_data_and_works():
