@@ -55,7 +55,11 @@ static bool size_in_row(const char *message, const char *label, uint64_t *bytes)
 static bool failure_from_table(const char *message, struct failure *failure)
 {
     struct failure read = *failure;
-    long index = strtol(message + strlen(ASYNC_OPENING), NULL, 10);
+    /* Some releases print the device's number as a character, which has been escaped since. */
+    const char *device = message + strlen(ASYNC_OPENING);
+    long index = starts_with(device, "\\x")        ? strtol(device + 2, NULL, 16)
+                 : isdigit((unsigned char)*device) ? strtol(device, NULL, 10)
+                                                   : -1;
     read.device = index >= 0 && index <= INT8_MAX ? (int)index : -1;
     if (!size_in_row(message, "Currently allocated", &read.allocated) ||
         !size_in_row(message, "Requested", &read.request) ||
