@@ -65,15 +65,12 @@ static struct error *print(struct call *call, const struct snapshot *snapshot, v
     CLEANUP(neighbours_free) struct neighbours neighbours;
     neighbours_find(snapshot, &neighbours);
 
-    struct explanation explanation = {snapshot, &verdict, &neighbours, .request = NULL};
+    struct explanation explanation = explanation_of(&usage, &verdict, &neighbours);
     if (question->request.size) {
         answer_request(snapshot, question);
         explanation.request =
             snapshot->devices.items[question->request.device].proved ? &question->request : NULL;
     }
-    vec_each (block, &snapshot->blocks)
-        if (block->node != NO_NODE && usage_of(&usage, block).category == CATEGORY_UNKNOWN)
-            explanation.unknown += block->size;
     (call_option(call, "--json") ? explanation_print_json : explanation_print)(call->out,
                                                                                &explanation);
     call_set_variable(call, "gpumem_count", verdict.findings.count);

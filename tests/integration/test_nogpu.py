@@ -1,11 +1,13 @@
 """The host-memory runtime, on which every other test stands where there is no GPU."""
 
+import functools
 import json
 import resource
 from pathlib import Path
 
 import pytest
 
+from gdb_rig import Gdb
 from rig import BUILDS, CASES, FEATURES, TIMEOUT, Job, run
 
 MIB = 1 << 20
@@ -72,11 +74,10 @@ def test_device_memory_is_neither_resident_nor_in_cores(newest, debugger):
         resident_pages = int(Path(f"/proc/{job.pid}/statm").read_text().split()[1])
         assert resident_pages * resource.getpagesize() < 2 * GIB
 
-        # On stdin, because cuda-gdb can skip -ex commands after attaching.
         core = job.folder / "gcore"
-        quickly = ["-nx", "-iex", "set auto-solib-add off"]
-        limited = ["prlimit", f"--fsize={8 * GIB}"]
-        run(*limited, debugger.path, *quickly, "-p", job.pid, input=f"gcore {core}\ndetach\n")
+        limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (8 * GIB, 8 * GIB))
+        with Gdb(debugger, "-p", job.pid, preexec_fn=limit) as gdb:
+            gdb(f"gcore {core}", "detach")
         assert 100 * MIB < core.stat().st_size < 7 * GIB
         assert job.release() == 15 * GIB
 
