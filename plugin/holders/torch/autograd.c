@@ -40,6 +40,18 @@ bool link_hook(struct reader *reader, addr_t hook, struct link link)
     return true;
 }
 
+/* Some releases leave the counter null where the original tensor is saved. The flag that says so
+ * is then where a release without the counter has its hooks. */
+static bool has_version_counter(struct reader *reader, addr_t at)
+{
+    enum { FLAGS = 16, SAVED_ORIGINAL = 0x10000 };
+    addr_t counter = target_word(reader->target, at);
+    if (counter)
+        return class_is(reader, counter, "VersionCounter");
+    return (target_u32(reader->target, at + FLAGS) & 0xfefffeffU) == SAVED_ORIGINAL &&
+           role_of(reader, target_word(reader->target, at + FLAGS)) != ROLE_SAVED_HOOKS;
+}
+
 unsigned link_saved_variable(struct reader *reader, addr_t at, addr_t end, enum proof proof)
 {
     struct target *target = reader->target;
@@ -50,7 +62,7 @@ unsigned link_saved_variable(struct reader *reader, addr_t at, addr_t end, enum 
             ? role_of(reader, target_word(target, at + 16)) != ROLE_SHARED_COUNT
             : target_word(target, at + 16) != 0)
         return 0;
-    if (class_is(reader, target_word(target, version), "VersionCounter"))
+    if (has_version_counter(reader, version))
         version += 8;
     addr_t flags = version + 8, hooks = flags + 8, after = hooks + 8 + 2UL * pointer + 8;
     /* Five bools, of which the first says that nothing was ever saved. */
