@@ -13,6 +13,8 @@
 #define ALLOCATOR_SYMBOL "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
 #define PLUGGABLE "N5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocatorE"
 
+enum { MAX_BACKEND_SIZE = 1 << 20 };
+
 static struct error *explain_absence(struct target *target, struct allocator *allocator)
 {
     if (module_mapping(target, "libc10_hip.so")) {
@@ -39,7 +41,9 @@ static struct error *explain_absence(struct target *target, struct allocator *al
 static bool find_devices(struct target *target, addr_t backend, struct allocator *allocator)
 {
     bool glimpsed = false;
-    for (addr_t at = backend; module_contains(&allocator->library, at + STL_VECTOR_SIZE); at += 8) {
+    for (addr_t at = backend; at - backend < MAX_BACKEND_SIZE &&
+                              module_contains(&allocator->library, at + STL_VECTOR_SIZE);
+         at += 8) {
         struct stl_vector vector;
         if (!stl_vector(target, at, &vector) || vector.end - vector.begin > 8UL * MAX_DEVICES)
             continue;

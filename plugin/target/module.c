@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum { MAX_DYNAMIC_TAGS = 512, MAX_HASH_CHAIN = 4096, MAX_SYMBOL_NAME = 512 };
+#define MAX_MODULE_SIZE ((uint64_t)16 << 30)
 
 const struct mapping *module_mapping(const struct target *target, const char *prefix)
 {
@@ -40,6 +41,8 @@ bool module_read(struct target *target, const struct mapping *mapping, struct mo
         if (segment->p_vaddr + segment->p_memsz > highest)
             highest = segment->p_vaddr + segment->p_memsz;
     }
+    if (highest - lowest > MAX_MODULE_SIZE)
+        return false;
     module->bias = mapping->start - lowest;
     module->end = module->bias + highest;
     module->dynamic = dynamic ? module->bias + dynamic : 0;
