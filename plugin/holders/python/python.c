@@ -45,8 +45,11 @@ static void take_published(struct python *python, addr_t runtime)
         {&state->current_frame, at->current_frame},
         {&state->pthread, at->pthread},
     };
+    /* The interpreter's dict is not published, but has kept its distance from the modules. */
+    unsigned distance = python->layout.interpreter_dict - state->modules;
     for (size_t i = 0; i < LENGTH(fields); i++)
         *fields[i].offset = (int)target_u32(python->target, runtime + fields[i].published);
+    python->layout.interpreter_dict = (int)(state->modules + distance);
 }
 
 /* The functions below return why the interpreter cannot be read, or NULL. */
