@@ -26,7 +26,7 @@ def describe(row, variables):
     python = Path(variables["GPUMEM_CACHE"], variables["GPUMEM_BUILDS"], "bin", "python")
     debugger = variables["GPUMEM_DEBUGGER"]
     kind = row.debugger.rstrip("-0123456789")
-    notes = [row.python] if not row.python[0].isdigit() else []
+    notes = [row.python] if not row.python.replace(".", "").isdigit() else []
     notes += ["stripped"] * row.stripped + [row.malloc] * bool(row.malloc)
     return [
         f"{row.torch}, {'conda-forge' if row.conda_cuda else 'PyPI'}",
