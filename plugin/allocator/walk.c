@@ -1,7 +1,7 @@
 /* Walking each device's blocks, and proving the walk against the allocator's counters. */
 #include "allocator/allocator.h"
 
-#include "allocator/layout.h"
+#include "allocator/headers.h"
 #include "allocator/pointers.h"
 #include "base/size.h"
 
@@ -12,15 +12,6 @@ struct chain {
     addr_t head, address;
 };
 
-enum { HEADER_WORDS = 64 };
-
-/* A Block's fields, copied so that each is read once and in the order of memory. */
-struct header {
-    addr_t at, prev, next, address;
-    uint64_t size, requested : 56;
-    bool mapped : 1, allocated : 1, listed : 1, active : 1;
-};
-
 struct walk {
     struct target *target;
     struct snapshot *snapshot;
@@ -28,10 +19,8 @@ struct walk {
     pool_list pools;
     address_list listed; /* the active blocks, then the free ones of every pool */
     size_t active_count;
-    VEC(struct header) headers; /* of the listed blocks, by `at` */
-    size_t expected;            /* the next of them to be looked for, most likely */
+    struct headers headers;
     struct block_layout layout;
-    size_t header_size;
     VEC(struct chain) chains;
     struct device found; /* the counters as the walk has them */
     size_t listed_met;
@@ -42,7 +31,7 @@ static void walk_free(struct walk *walk)
     free(walk->pools.items);
     free(walk->listed.items);
     free(walk->chains.items);
-    free(walk->headers.items);
+    free(walk->headers.list.items);
 }
 
 static uint64_t field(const struct walk *walk, addr_t block, unsigned offset)
@@ -65,77 +54,6 @@ static const char *list_blocks(struct walk *walk, const struct device_layout *la
     return NULL;
 }
 
-static struct header read_header(const struct walk *walk, addr_t at)
-{
-    static const uint64_t unreadable[HEADER_WORDS];
-    const struct block_layout *layout = &walk->layout;
-    uint64_t spare[HEADER_WORDS];
-    const uint64_t *words = target_view(walk->target, at, spare, walk->header_size);
-    words = words ? words : unreadable;
-    const uint8_t *bytes = (const uint8_t *)words;
-    return (struct header){.at = at,
-                           .prev = words[layout->prev / 8],
-                           .next = words[layout->prev / 8 + 1],
-                           .address = words[layout->address / 8],
-                           .size = words[layout->size / 8],
-                           .requested = words[layout->size / 8 + 1],
-                           .allocated = bytes[layout->allocated],
-                           .mapped = !layout->mapped || bytes[layout->mapped]};
-}
-
-static size_t header_size(const struct block_layout *layout)
-{
-    unsigned ends[] = {layout->prev + 16, layout->address + 8, layout->size + 16,
-                       layout->allocated + 1, layout->mapped + 1};
-    size_t size = 0;
-    for (size_t i = 0; i < LENGTH(ends); i++)
-        size = ends[i] > size ? ends[i] : size;
-    return size;
-}
-
-static const char *read_headers(struct walk *walk)
-{
-    enum { ACTIVE = 1 };
-    walk->header_size = header_size(&walk->layout);
-    if (walk->header_size > 8UL * HEADER_WORDS)
-        return "the fields of its blocks lie too far apart";
-    address_list *listed = &walk->listed;
-    for (size_t i = 0; i < listed->count; i++) {
-        if (listed->items[i] % 8)
-            return "a list of blocks has something else in it";
-        listed->items[i] |= i < walk->active_count ? ACTIVE : 0;
-    }
-    sort_numbers(listed->items, listed->count);
-    vec_reserve(&walk->headers, listed->count);
-    for (size_t i = 0; i < listed->count; i++) {
-        struct header header = read_header(walk, listed->items[i] & ~(addr_t)ACTIVE);
-        if (i && header.at == walk->headers.items[i - 1].at)
-            return "a block is listed twice";
-        header.listed = true;
-        header.active = listed->items[i] & ACTIVE;
-        vec_push(&walk->headers, header);
-    }
-    return NULL;
-}
-
-static struct header header_at(struct walk *walk, addr_t at)
-{
-    const struct header *headers = walk->headers.items;
-    size_t count = walk->headers.count, low = walk->expected;
-    if (low >= count || headers[low].at != at) {
-        low = 0;
-        for (size_t high = count; low < high;) {
-            size_t middle = low + (high - low) / 2;
-            if (walk->listed.items[middle] < at)
-                low = middle + 1;
-            else
-                high = middle;
-        }
-    }
-    walk->expected = low + 1;
-    return low < count && headers[low].at == at ? headers[low] : read_header(walk, at);
-}
-
 static int by_address(const void *a, const void *b)
 {
     return ORDER(((const struct chain *)a)->address, ((const struct chain *)b)->address);
@@ -143,9 +61,9 @@ static int by_address(const void *a, const void *b)
 
 static void find_chains(struct walk *walk)
 {
-    vec_each (block, &walk->headers) {
+    vec_each (block, &walk->headers.list) {
         /* Unmapped blocks are not listed, and two of them are never neighbours. */
-        struct header head = block->prev ? header_at(walk, block->prev) : *block;
+        struct header head = block->prev ? headers_at(&walk->headers, block->prev) : *block;
         if (!head.prev && (!block->prev || !head.mapped))
             vec_push(&walk->chains, (struct chain){head.at, head.address});
     }
@@ -213,7 +131,7 @@ static const char *follow_chain(struct walk *walk, const struct chain *chain, ad
     *end = chain->address;
     struct header header;
     for (addr_t block = chain->head, prev = 0; block; prev = block, block = header.next) {
-        header = header_at(walk, block);
+        header = headers_at(&walk->headers, block);
         uint64_t size = header.size;
         bool mapped = header.mapped;
         if (header.prev != prev || !size || size > SIZE_LIMIT || header.address != *end ||
@@ -272,11 +190,12 @@ static const char *walk_device(struct walk *walk, addr_t address)
     if (!layout_of_blocks(walk->target, &walk->listed, walk->active_count, &walk->layout))
         return "the fields of its blocks cannot be told apart";
 
-    problem = read_headers(walk);
+    walk->headers = (struct headers){walk->target, &walk->layout, .listed = &walk->listed};
+    problem = headers_read(&walk->headers, walk->active_count);
     if (problem)
         return problem;
     find_chains(walk);
-    vec_reserve(&walk->snapshot->blocks, walk->headers.count);
+    vec_reserve(&walk->snapshot->blocks, walk->headers.list.count);
     addr_t end = 0;
     for (size_t i = 0; i < walk->chains.count && !problem; i++)
         problem = follow_chain(walk, &walk->chains.items[i], &end);
