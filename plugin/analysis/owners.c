@@ -276,7 +276,7 @@ static void fill_row(struct builder *builder, const struct group *group, const e
         row->path = arena_string(builder->arena, text_string(&builder->text));
     }
     row->chain = is_chain(paths, row);
-    if (group->autograd || row->chain || depth == MAX_OWNER_DEPTH)
+    if (!row->path || group->autograd || row->chain || depth == MAX_OWNER_DEPTH)
         return;
 
     /* A cut inside a cycle that nothing holds may let all of it go. */

@@ -85,9 +85,15 @@ static void add_change(struct text *sql, unsigned *seed)
     } else {
         text_format(sql, "DELETE FROM %s", schema->name);
     }
-    int step = rand_r(seed) % 4 ? 0 : 1 + rand_r(seed) % 16;
-    if (step)
-        text_format(sql, " WHERE rowid %% %d = 0", step);
+    /* A rule looks at several like rows, so those that share some value change together. */
+    const char *shared = schema->columns[rand_r(seed) % count].name;
+    unsigned way = rand_r(seed) % 4;
+    if (way == 0)
+        text_format(sql, " WHERE rowid %% %d = 0", 1 + rand_r(seed) % 16);
+    else if (way == 1)
+        text_format(sql,
+                    " WHERE %s IS (SELECT %s FROM %s LIMIT 1 OFFSET %d %% (SELECT count(*) FROM %s))",
+                    shared, shared, schema->name, rand_r(seed), schema->name);
     else
         text_format(sql, " WHERE rowid = %d %% (SELECT max(rowid) + 1 FROM %s)", rand_r(seed),
                     schema->name);

@@ -1,7 +1,7 @@
 """seeds.py FOLDER [--every-build]: makes the fuzzers' seeds from real jobs, in place of older ones.
 
 images/     cores of seed_job.py, for the harnesses that change words of a job's memory
-snapshot/   the same jobs, saved
+snapshot/   the same jobs, saved, and the sample of each format
 core/       small cores, plain and compressed; root/ has the program that they name
 """
 
@@ -78,5 +78,7 @@ shutil.rmtree(folder, ignore_errors=True)
 for name in "images", "snapshot", "core", "root":
     (folder / name).mkdir(parents=True)
 make_small_cores(folder)
+for sample in (Path(__file__).parents[1] / "formats").glob("*.gpumem"):
+    shutil.copy(sample, folder / "snapshot")
 for index, build in enumerate(BUILDS[::-1] if "--every-build" in sys.argv else [NEWEST]):
     make_image(folder, build, index)

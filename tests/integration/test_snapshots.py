@@ -267,6 +267,8 @@ ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i 
         ("UPDATE edges SET number = 99999 WHERE step = 'object'", "an edge leads to no node"),
         ("UPDATE edges SET name = NULL", "an edge lacks its name"),
         ("UPDATE edges SET step = 'garbage'", "belongs to the root"),
+        ("UPDATE edges SET step = 'hidden'", "belongs to another node"),
+        ("UPDATE nodes SET flags = 'traceback'", "the root has flags"),
         ("DELETE FROM edges WHERE step = 'garbage'", "a node has no path from the root"),
         ("UPDATE frames SET thread = 99", "of no thread"),
     ],

@@ -184,6 +184,29 @@ TEST(a_pattern_matches_whole_steps)
     assert_false(path_starts_with("a", "a[*]"));
 }
 
+TEST(an_unseen_holder_of_no_known_type_shares_the_row_of_the_unknown)
+{
+    struct sketch sketch;
+    sketch_begin(&sketch);
+    uint32_t native = sketch_node(&sketch, NODE_NATIVE, "");
+    sketch_edge(&sketch, native,
+                (struct edge){sketch_tensor(&sketch, 512), STEP_ARROW, .name = "kept"});
+    uint32_t block = sketch_node(&sketch, NODE_BLOCK, "block");
+    vec_push(&sketch.snapshot.blocks, (struct block){.size = 1024, .node = block});
+    sketch.snapshot.graph.nodes.items[block].detail = 1;
+    sketch.snapshot.graph.nodes.items[block].flags = NODE_UNSEEN_HOLDER;
+    sketch.snapshot.graph.nodes.items[native].flags = NODE_UNSEEN_HOLDER;
+    sketch_end(&sketch);
+    CLEANUP(snapshot_free) struct snapshot snapshot = sketch.snapshot;
+    CLEANUP(paths_free) struct paths paths;
+    paths_init(&paths, &snapshot);
+    CLEANUP(owners_free) struct owners owners;
+    owners_init(&owners, &paths);
+    assert_int_equal(owners.all.child_count, 1);
+    assert_null(owners.all.children->path);
+    assert_int_equal(owners.all.children->bytes, 1536);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -191,6 +214,7 @@ int main(void)
         cmocka_unit_test(a_list_a_million_long_needs_no_stack),
         cmocka_unit_test(items_that_share_a_block_free_it_together),
         cmocka_unit_test(a_pattern_matches_whole_steps),
+        cmocka_unit_test(an_unseen_holder_of_no_known_type_shares_the_row_of_the_unknown),
     };
     return cmocka_run_group_tests_name("analysis", tests, NULL, NULL);
 }

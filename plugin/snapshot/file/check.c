@@ -84,6 +84,9 @@ static const char *link_blocks(struct snapshot *snapshot)
             return "a block's node has no block";
         if ((node->kind == NODE_ROOT) != (node == graph->nodes.items))
             return "the root is not node 0 alone";
+        /* Climbing a path stops at a node without some flag, which the root must be. */
+        if (node->kind == NODE_ROOT && node->flags)
+            return "the root has flags";
     }
     return NULL;
 }
@@ -102,6 +105,8 @@ static const char *check_edge(const struct graph *graph, uint32_t from, const st
         return "an edge leads to no node";
     if (edge->step >= STEP_MAIN && from != ROOT_NODE)
         return "an edge that belongs to the root leaves another node";
+    if (edge->step < STEP_MAIN && from == ROOT_NODE)
+        return "an edge that belongs to another node leaves the root";
     if (needs_name(edge->step) && !edge->name)
         return "an edge lacks its name";
     return NULL;
