@@ -13,7 +13,7 @@ import subprocess
 
 import pytest
 
-from gdb_rig import attach
+from gdb_rig import GDB, attach
 from holders_rig import MIB, all_rows
 from rig import GPUMEM, Job, gpumem, gpumem_json, run
 
@@ -233,22 +233,28 @@ class TestWriting:
         assert stat.S_IMODE((tmp_path / "real").stat().st_mode) == 0o600
         assert pickle.loads((tmp_path / "real").read_bytes())["segments"]
 
-    @pytest.mark.parametrize("killed", [False, True])
-    def test_a_write_that_ends_early_leaves_the_old_file(self, job, tmp_path, killed):
+    @pytest.mark.parametrize("handling", [signal.SIG_IGN, signal.SIG_DFL])
+    def test_a_write_that_ends_early_leaves_the_old_file(self, job, tmp_path, handling):
         def limit():
-            signal.signal(signal.SIGXFSZ, signal.SIG_DFL if killed else signal.SIG_IGN)
-            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            signal.signal(signal.SIGXFSZ, handling)
             resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
         (tmp_path / "out").write_text("old")
-        status = -signal.SIGXFSZ if killed else 3
-        result = gpumem(
-            "export", tmp_path / "out", "--pid", job.pid, status=status, preexec_fn=limit
-        )
+        result = gpumem("export", tmp_path / "out", "--pid", job.pid, status=3, preexec_fn=limit)
+        assert "File too large.\nMake room" in result.stderr
         assert (tmp_path / "out").read_text() == "old"
-        if not killed:
-            assert "File too large.\nMake room" in result.stderr
-            assert os.listdir(tmp_path) == ["out"]
+        assert os.listdir(tmp_path) == ["out"]
+
+    def test_a_kill_in_mid_write_leaves_the_old_file(self, job, tmp_path):
+        def limit():  # gdb stops at the signal that this brings, after 100 bytes
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+        (tmp_path / "out").write_text("old")
+        gdb = GDB.path, "-nx", "-batch", "-ex", "run", "-ex", "kill", "--args"
+        said = run(*gdb, GPUMEM, "export", tmp_path / "out", "--pid", job.pid, preexec_fn=limit)
+        assert "received signal SIGXFSZ" in said.stdout
+        assert "killed]" in said.stdout
+        assert (tmp_path / "out").read_text() == "old"
 
     def test_in_gdb_a_tilde_is_home(self, job, tmp_path, monkeypatch):
         monkeypatch.setenv("HOME", str(tmp_path))
