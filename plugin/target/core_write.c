@@ -226,6 +226,7 @@ struct error *core_write(struct target *target, int process, struct new_file *fi
                          "cannot write %s: %s.\nMake room, or give a path on another disk.",
                          file->name, strerror(writer.failure));
     if (target->damage)
-        return error_new(ERROR_TARGET, "cannot write %s: part of %s cannot be read.\n%s", file->name, target->name, target->damage);
+        return error_new(ERROR_TARGET, "cannot write %s: part of %s cannot be read.\n%s",
+                         file->name, target->name, target->damage);
     return NULL;
 }

@@ -91,9 +91,9 @@ static void add_change(struct text *sql, unsigned *seed)
     if (way == 0)
         text_format(sql, " WHERE rowid %% %d = 0", 1 + rand_r(seed) % 16);
     else if (way == 1)
-        text_format(sql,
-                    " WHERE %s IS (SELECT %s FROM %s LIMIT 1 OFFSET %d %% (SELECT count(*) FROM %s))",
-                    shared, shared, schema->name, rand_r(seed), schema->name);
+        text_format(
+            sql, " WHERE %s IS (SELECT %s FROM %s LIMIT 1 OFFSET %d %% (SELECT count(*) FROM %s))",
+            shared, shared, schema->name, rand_r(seed), schema->name);
     else
         text_format(sql, " WHERE rowid = %d %% (SELECT max(rowid) + 1 FROM %s)", rand_r(seed),
                     schema->name);
