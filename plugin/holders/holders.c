@@ -16,8 +16,9 @@ struct walk {
     size_t next;           /* the first node that is not yet known to need reading */
     VEC(uint32_t) natives; /* put off, since only a scan can read them */
     VEC(uint32_t) bulk;    /* put off, since the proof may not need them */
+    VEC(uint32_t) classes; /* likewise: through typing's caches one leads to most of PyTorch */
     uint64_t bulk_items;
-    bool reads_bulk;
+    bool reads_bulk, reads_classes;
 };
 
 static void walk_free(struct walk *walk)
@@ -28,6 +29,7 @@ static void walk_free(struct walk *walk)
     map_free(&walk->reader.patients);
     free(walk->natives.items);
     free(walk->bulk.items);
+    free(walk->classes.items);
 }
 
 static void read_or_put_off(struct walk *walk, uint32_t index)
@@ -51,6 +53,12 @@ static void read_node(struct walk *walk, uint32_t node)
     switch (reader->web.nodes.items[node].reading) {
     case READ_PYTHON:
         read_or_put_off(walk, node);
+        break;
+    case READ_CLASS:
+        if (walk->reads_classes)
+            read_object(reader, node);
+        else
+            vec_push(&walk->classes, node);
         break;
     case READ_FRAME:
         read_frame(reader, node);
@@ -114,6 +122,13 @@ static void from_workspaces(struct walk *walk)
     link_workspaces(&walk->reader);
 }
 
+static void from_classes(struct walk *walk)
+{
+    walk->reads_classes = true;
+    vec_each (node, &walk->classes)
+        read_object(&walk->reader, *node);
+}
+
 static void from_bulk(struct walk *walk)
 {
     walk->reads_bulk = true;
@@ -124,7 +139,6 @@ static void from_bulk(struct walk *walk)
 
 static void from_small_bulk(struct walk *walk)
 {
-
     if (walk->bulk.count && walk->bulk_items < USUAL_OBJECTS)
         from_bulk(walk);
 }
@@ -162,6 +176,7 @@ struct error *holders_read(struct python *python, const struct holders_options *
     } stages[] = {
         {from_main, "__main__ and the threads"},
         {from_workspaces, "__main__, the threads and the workspaces"},
+        {from_classes, "__main__, the threads and the workspaces"},
         {from_small_bulk, "__main__, the threads and the workspaces"},
         {from_modules, "every module and thread"},
         {from_bulk, "every module and thread"},

@@ -21,7 +21,15 @@ enum proof {
     PROOF_REJECTED,
 };
 
-enum reading { READ_NOTHING, READ_PYTHON, READ_FRAME, READ_INTRUSIVE, READ_AUTOGRAD, READ_NATIVE };
+enum reading {
+    READ_NOTHING,
+    READ_PYTHON,
+    READ_CLASS,
+    READ_FRAME,
+    READ_INTRUSIVE,
+    READ_AUTOGRAD,
+    READ_NATIVE,
+};
 
 struct link {
     uint32_t to;

@@ -36,6 +36,22 @@ def test_plain_tensors_and_bulk(forks):
     assert {(b["dtype"], *b["shape"]) for b in blocks} == {("float32", 1)}
 
 
+def test_classes_are_read_only_when_needed(forks):
+    source = f"""
+        class Model:
+            registry = [[[i] for i in range(100)] for _ in range({COUNT // 10})]
+        model = Model()
+        model.weight = big()
+    """
+    with forks.job(Holder("", source, "", "").script()) as job:
+        assert objects_read(job) < COUNT
+        assert row_at(job.ask_both_ways("owners")["owners"], "model.weight")["frees"] == 12 * MIB
+    shared = source + "    Model.registry[7].append(model.weight)\n"
+    with forks.job(Holder("", shared, "", "").script()) as job:
+        assert objects_read(job) > 10 * COUNT
+        assert row_at(job.ask_both_ways("owners")["owners"], "model.weight")["frees"] == 0
+
+
 def test_what_only_looks_plain(forks):
     source = f"""
         first = small()

@@ -53,7 +53,7 @@ uint32_t object_node(struct reader *reader, addr_t object)
                                 (type->family == FAMILY_TRACEBACK ? NODE_IS_TRACEBACK : 0) |
                                 (type->family == FAMILY_EXCEPTION ? NODE_IS_EXCEPTION : 0),
                        .kind = kind_of(type),
-                       .reading = READ_PYTHON,
+                       .reading = type->family == FAMILY_TYPE ? READ_CLASS : READ_PYTHON,
                    });
 }
 

@@ -10,7 +10,7 @@
 uint32_t object_node(struct reader *reader, addr_t object);
 /* Links to that node. A link that is not certain is made only to an object that is alive. */
 void link_object(struct reader *reader, addr_t object, struct link link);
-/* Adds the links of a node that is to be read as READ_PYTHON. */
+/* Adds the links of a node that is to be read as READ_PYTHON or READ_CLASS. */
 void read_object(struct reader *reader, uint32_t node);
 
 /* containers.c */
