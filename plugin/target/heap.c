@@ -19,6 +19,8 @@ struct heap_kind {
     /* `entry` is the leaf's word for the page of `address`. */
     uint64_t (*size)(struct target *target, const struct heap *heap, addr_t address,
                      uint64_t entry);
+    /* The largest size that it gives below `size`. */
+    uint64_t (*size_below)(struct target *target, const struct heap *heap, uint64_t size);
 };
 
 static uint64_t glibc_size(struct target *target, addr_t address)
@@ -36,6 +38,25 @@ static uint64_t glibc_size(struct target *target, addr_t address)
                                                                                         : 0;
 }
 
+/* 8, then steps of 16 up to 64, then four steps for each doubling. */
+static uint64_t jemalloc_class_size(unsigned class)
+{
+    if (class <= 4)
+        return class ? 16UL * class : 8;
+    uint64_t base = 32UL << (class - 1) / 4;
+    return base + base / 4 * ((class - 1) % 4 + 1);
+}
+
+static uint64_t jemalloc_size_below(struct target *target, const struct heap *heap, uint64_t size)
+{
+    (void)target;
+    (void)heap;
+    uint64_t below = 0;
+    for (unsigned i = 0; jemalloc_class_size(i) < size; i++)
+        below = jemalloc_class_size(i);
+    return below;
+}
+
 /* An entry has the size class in its top bits, then the run's record, and flags in its low bits. */
 static uint64_t jemalloc_size(struct target *target, const struct heap *heap, addr_t address,
                               uint64_t entry)
@@ -47,12 +68,7 @@ static uint64_t jemalloc_size(struct target *target, const struct heap *heap, ad
     addr_t start = target_word(target, record + RUN_START);
     if (class > MAX_CLASS || !start || address - start > (entry & IS_SLAB ? MAX_SLAB : 0))
         return 0;
-    /* 8, then steps of 16 up to 64, then four steps for each doubling. */
-    uint64_t size = class ? 16UL * class : 8;
-    if (class > 4) {
-        uint64_t base = 32UL << (class - 1) / 4;
-        size = base + base / 4 * ((class - 1) % 4 + 1);
-    }
+    uint64_t size = jemalloc_class_size(class);
     return (address - start) % size ? 0 : size;
 }
 
@@ -70,10 +86,22 @@ static uint64_t tcmalloc_size(struct target *target, const struct heap *heap, ad
     return size && size <= length && (address - start) % size == 0 ? size : 0;
 }
 
+static uint64_t tcmalloc_size_below(struct target *target, const struct heap *heap, uint64_t size)
+{
+    uint64_t below = 0;
+    for (unsigned i = 1; i <= UINT8_MAX; i++) {
+        uint64_t next = target_u32(target, heap->class_sizes + 4UL * i);
+        if (next <= below || next >= size)
+            break;
+        below = next;
+    }
+    return below;
+}
+
 static const struct heap_kind glibc = {.name = "glibc's"}, unknown = {0};
 static const struct heap_kind paged[] = {
-    {"jemalloc", "libjemalloc", 12, jemalloc_size},
-    {"tcmalloc", "libtcmalloc", 13, tcmalloc_size},
+    {"jemalloc", "libjemalloc", 12, jemalloc_size, jemalloc_size_below},
+    {"tcmalloc", "libtcmalloc", 13, tcmalloc_size, tcmalloc_size_below},
 };
 
 static uint64_t paged_size(struct target *target, const struct heap *heap, addr_t address)
@@ -141,4 +169,10 @@ uint64_t malloc_size(struct target *target, addr_t address)
     if (heap_rounds_widely(target))
         return paged_size(target, target->heap, address);
     return heap_name(target) ? glibc_size(target, address) : 0;
+}
+
+uint64_t malloc_surely_used(struct target *target, uint64_t size)
+{
+    const struct heap *heap = target->heap;
+    return heap_rounds_widely(target) ? heap->kind->size_below(target, heap, size) : size;
 }

@@ -14,5 +14,7 @@ bool heap_rounds_widely(const struct target *target);
 
 /* The usable size of what malloc returned as `address`, or 0 if it returned no such address. */
 uint64_t malloc_size(struct target *target, addr_t address);
+/* How much of an object of that usable size is the object itself, whatever was asked for. */
+uint64_t malloc_surely_used(struct target *target, uint64_t size);
 
 #endif

@@ -180,14 +180,11 @@ static void find_base_size(struct reader *reader, addr_t node)
     }
 }
 
-/* 0 where malloc does not say. A node from make_shared lies inside its control block. */
-static addr_t end_of_node(struct reader *reader, addr_t node)
+/* A node from make_shared lies inside its control block. */
+static addr_t allocation_of(struct reader *reader, addr_t node)
 {
-    addr_t start = node;
-    if (!reader->intrusive_nodes && target_word(reader->target, node + 16) == node - 16)
-        start = node - 16;
-    uint64_t size = malloc_size(reader->target, start);
-    return size ? start + size : 0;
+    bool inside = !reader->intrusive_nodes && target_word(reader->target, node + 16) == node - 16;
+    return inside ? node - 16 : node;
 }
 
 static void link_subclass(struct reader *reader, addr_t node, const struct base *base)
@@ -195,20 +192,23 @@ static void link_subclass(struct reader *reader, addr_t node, const struct base 
     if (!reader->node_base_size && reader->searches_for_base++ < MAX_SEARCHES)
         find_base_size(reader, node);
     addr_t start = reader->node_base_size ? node + reader->node_base_size : base->metadata + 16;
-    addr_t end = end_of_node(reader, node);
-    bool bounded = reader->node_base_size && end && !heap_rounds_widely(reader->target);
     if (reader->node_base_size && class_is(reader, node, "AccumulateGrad")) {
         link_counted_pointer(reader, start,
                              (struct link){.step = STEP_SAVED, .flags = EDGE_ROUNDABOUT});
         return;
     }
-    if (!end)
+    addr_t allocation = allocation_of(reader, node);
+    uint64_t size = malloc_size(reader->target, allocation);
+    addr_t end = allocation + size;
+    if (!size)
         for (end = start; end < start + UNSIZED_SUBCLASS && !role_of(reader, end);)
             end += 8;
-    scan_memory(reader, start, end,
-                (struct scan){.link = {.step = STEP_ARROW, .proof = PROOF_SCANNED},
-                              .saved = bounded ? PROOF_COUNTED : PROOF_SCANNED,
-                              .from_autograd = true});
+    scan_memory(
+        reader, start, end,
+        (struct scan){.link = {.step = STEP_ARROW, .proof = PROOF_SCANNED},
+                      .saved = reader->node_base_size && size ? PROOF_COUNTED : PROOF_SCANNED,
+                      .stale_from = allocation + malloc_surely_used(reader->target, size),
+                      .from_autograd = true});
 }
 
 /* A PyNode is named after its ctx, which has all that it saved. */

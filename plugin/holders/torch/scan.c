@@ -16,6 +16,7 @@ enum {
 
 static void scan_inner(struct reader *reader, addr_t start, uint64_t size, struct scan scan)
 {
+    scan.stale_from = 0;
     if (++scan.depth <= MAX_DEPTH)
         scan_memory(reader, start, start + size, scan);
 }
@@ -123,6 +124,8 @@ void scan_memory(struct reader *reader, addr_t start, addr_t end, struct scan sc
         addr_t word = target_word(reader->target, at);
         bool pointer = target_is_pointer(reader->target, word);
         unsigned size = 0;
+        if (scan.stale_from && at >= scan.stale_from && scan.saved < PROOF_SCANNED)
+            scan.saved = PROOF_SCANNED;
         if (scan.from_autograd && (!word || (pointer && role_of(reader, word) == ROLE_TENSOR)))
             size = link_saved_variable(reader, at, end, scan.saved);
         if (!size && word && link_data_pointer(reader, at, scan.link))

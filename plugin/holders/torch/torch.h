@@ -93,6 +93,7 @@ bool link_hook(struct reader *reader, addr_t hook, struct link link);
 struct scan {
     struct link link;   /* to make for what is found */
     enum proof saved;   /* how sure a whole SavedVariable is here */
+    addr_t stale_from;  /* 0, or where what an earlier object left may begin */
     bool from_autograd; /* tensors are then saved ones, and nodes next ones */
     bool shallow;       /* containers are not looked into */
     unsigned depth;
