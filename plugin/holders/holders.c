@@ -17,7 +17,7 @@ struct walk {
     VEC(uint32_t) natives; /* put off, since only a scan can read them */
     VEC(uint32_t) bulk;    /* put off, since the proof may not need them */
     VEC(uint32_t) classes; /* likewise: through typing's caches one leads to most of PyTorch */
-    uint64_t bulk_items;
+    uint64_t bulk_items, bulk_objects;
     bool reads_bulk, reads_classes;
 };
 
@@ -32,19 +32,27 @@ static void walk_free(struct walk *walk)
     free(walk->classes.items);
 }
 
+/* Reaching the limit one object at a time would keep the job paused for minutes. */
+static bool has_room(struct web *web, uint64_t new_objects)
+{
+    web->overflowed |= web->nodes.count + new_objects > web->max_nodes;
+    return !web->overflowed;
+}
+
 static void read_or_put_off(struct walk *walk, uint32_t index)
 {
     struct web_node *node = &walk->reader.web.nodes.items[index];
-    uint64_t items = node->kind == NODE_CONTAINER && node->references != NOT_COUNTED
-                         ? bulk_items(&walk->reader, node->address)
-                         : 0;
-    node->is_bulk = items;
-    if (!items || walk->reads_bulk) {
+    struct sample sample = {0};
+    if (node->kind == NODE_CONTAINER && node->references != NOT_COUNTED)
+        sample = sample_container(&walk->reader, node->address);
+    node->is_bulk = sample.bulk_items;
+    if (node->is_bulk && !walk->reads_bulk) {
+        vec_push(&walk->bulk, index);
+        walk->bulk_items += sample.bulk_items;
+        walk->bulk_objects += sample.new_objects;
+    } else if (has_room(&walk->reader.web, sample.new_objects)) {
         read_object(&walk->reader, index);
-        return;
     }
-    vec_push(&walk->bulk, index);
-    walk->bulk_items += items;
 }
 
 static void read_node(struct walk *walk, uint32_t node)
@@ -132,9 +140,11 @@ static void from_classes(struct walk *walk)
 static void from_bulk(struct walk *walk)
 {
     walk->reads_bulk = true;
+    if (!has_room(&walk->reader.web, walk->bulk_objects))
+        return;
     vec_each (node, &walk->bulk)
         read_object(&walk->reader, *node);
-    walk->bulk.count = 0;
+    walk->bulk.count = walk->bulk_objects = 0;
 }
 
 static void from_small_bulk(struct walk *walk)
@@ -202,7 +212,8 @@ struct error *holders_read(struct python *python, const struct holders_options *
         stages[stage].widen(&walk);
         read_new_nodes(&walk);
         bool grew = !stage || reader->web.links.count + reader->web.roots.count > before;
-        if (stage == last || (!options->full_walk && grew && web_is_proved(&reader->web)))
+        if (stage == last || reader->web.overflowed ||
+            (!options->full_walk && grew && web_is_proved(&reader->web)))
             break;
     }
     if (reader->web.overflowed) {

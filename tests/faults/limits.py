@@ -40,11 +40,16 @@ def claim_blocks(core, real):
 
 
 with Puppet(NEWEST, env={"NOGPU_MIB": "16384"}) as job:
-    job.ask("take(1) or held.extend([n] for n in range(1_000_000))")
-    lowered = os.environ | {"GPUMEM_MAX_OBJECTS": "100000"}
-    cost = cost_of_refusal("at most 100,000 objects", "--pid", job.pid, env=lowered)
-    assert "1.0 MiB" in gpumem("blocks", "--pid", job.pid, env=lowered, status=3).stdout
-    print(f"1,000,000 objects under a limit of 100,000: blocks without owners, {cost}")
+    # Reading as far as either limit would take several times what cost_of_refusal allows.
+    objects, limit = (2_000_000, 1_500_000) if SHORT else (232_000_000, 200_000_000)
+    job.ask("take(1)")
+    job.ask("globals().update(Item=type('Item', (), {'__slots__': ['part']}))")
+    for _ in range(objects // 2_000_000):
+        job.ask("__import__('gc').disable() or held.extend(Item() for _ in range(2_000_000))")
+    env = os.environ | ({"GPUMEM_MAX_OBJECTS": str(limit)} if SHORT else {})
+    cost = cost_of_refusal(f"at most {limit:,} objects", "--pid", job.pid, env=env)
+    assert "1.0 MiB" in gpumem("blocks", "--pid", job.pid, env=env, status=3).stdout
+    print(f"{objects:,} objects under a limit of {limit:,}: blocks without owners, {cost}")
     job.ask("reset()")
 
     if SHORT:

@@ -90,8 +90,8 @@ def test_a_job_that_ends_before_a_page_is_read_again(newest):
         Job(newest, Holder("", source, "", "").script()) as job,
         Gdb(GDB, "--readnever", "--args", GPUMEM, "owners", "--pid", job.pid) as gdb,
     ):
-        gdb("break from_bulk", "run", "break bulk_items")
-        assert "in bulk_items" in gdb("continue")
+        gdb("break from_bulk", "run", "break sample_container")
+        assert "in sample_container" in gdb("continue")
         os.kill(job.pid, signal.SIGKILL)
         wait_until(lambda: "VmRSS" not in Path(f"/proc/{job.pid}/status").read_text())
         output = gdb("delete", "continue")

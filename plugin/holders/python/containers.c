@@ -137,18 +137,20 @@ static void link_array(struct reader *reader, addr_t array)
         link_object(reader, item, (struct link){.step = STEP_MEMBER});
 }
 
-uint64_t bulk_items(struct reader *reader, addr_t object)
+struct sample sample_container(struct reader *reader, addr_t object)
 {
     enum { MIN_BULK = 4096, SAMPLES = 8, SET_USED = 24 };
     struct python *python = reader->python;
     const struct python_type *type = python_type_of(python, object);
+    struct sample sample = {0};
     if (!type)
-        return 0;
+        return sample;
     enum family family = type->family;
     uint64_t count =
         target_word(reader->target, object + (family == FAMILY_SET ? SET_USED : OBJECT_SIZE));
     if (count < MIN_BULK || count > MAX_PYTHON_ITEMS)
-        return 0;
+        return sample;
+    sample.bulk_items = count;
     struct entries entries = dict_entries(python, object);
     for (uint64_t i = 0; i < SAMPLES; i++) {
         uint64_t index = i * (count / SAMPLES);
@@ -158,10 +160,15 @@ uint64_t bulk_items(struct reader *reader, addr_t object)
                                target_word(reader->target, object + LIST_ITEMS) + 8 * index);
         else if (entries_next(&entries))
             item = entries.value;
-        if (python_is(python, item, FAMILY_TENSOR))
-            return 0;
+        const struct python_type *item_type = python_type_of(python, item);
+        if (!item_type || item_type->barren)
+            continue;
+        if (item_type->family == FAMILY_TENSOR)
+            sample.bulk_items = 0;
+        else if (python_reference_count(python, item) == 1 && !web_find(&reader->web, item))
+            sample.new_objects += count / SAMPLES;
     }
-    return count;
+    return sample;
 }
 
 void link_container(struct reader *reader, addr_t object, const struct python_type *type)

@@ -15,8 +15,12 @@ void read_object(struct reader *reader, uint32_t node);
 
 /* containers.c */
 void link_entries(struct reader *reader, struct entries entries, int references_to_key);
-/* How many items a large container has if a sample of them shows no tensor; else 0. */
-uint64_t bulk_items(struct reader *reader, addr_t object);
+/* What a few items tell of a large container. All zeros for a small one. */
+struct sample {
+    uint64_t bulk_items;  /* how many it has, if none of them was a tensor */
+    uint64_t new_objects; /* about how many nodes they would add */
+};
+struct sample sample_container(struct reader *reader, addr_t object);
 void link_container(struct reader *reader, addr_t object, const struct python_type *type);
 
 /* locals.c */
