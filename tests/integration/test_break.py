@@ -3,11 +3,12 @@
 import os
 import re
 import signal
+from pathlib import Path
 
 import pytest
 
 from gdb_rig import MIB, PUPPET, TWO_SMALL_CARDS, Puppet, attach, hits, line_of
-from rig import SCRIPT
+from rig import SCRIPT, run
 
 
 @pytest.fixture(scope="module")
@@ -298,7 +299,10 @@ def test_the_backtrace_leads_through_the_allocator(job, debugger):
         gdb("gpumem break-growth 20MiB", "sharedlibrary libc10_cuda")
         gdb.stop_at(job, "take(20)")
         frames = gdb("backtrace 3").splitlines()
-        assert all("CachingAllocator::Native::" in frame for frame in frames[1:3]), frames
+    library = re.search(r"/\S+/libc10_cuda\.so", Path(f"/proc/{job.pid}/maps").read_text())[0]
+    has_names = ".symtab" in run("readelf", "--sections", library).stdout
+    expected = "CachingAllocator::Native::" if has_names else "/libc10_cuda.so"
+    assert [expected in frame for frame in frames[1:3]] == [True, True], frames
 
 
 def test_a_forked_child_is_not_disturbed(job):
