@@ -166,8 +166,7 @@ void blame_failure(const struct inquiry *inquiry)
             leaked += finding->bytes;
 
     /* A little is always cached, and would make up a small lack by chance. */
-    bool fragmented = account.cached >= lacking && account.cached >= account.needed / 4 &&
-                      account.cached >= failure->reserved / 20;
+    bool fragmented = account.cached >= lacking && account.cached >= failure->reserved / 20;
     uint64_t usual = USUAL_OUTSIDE < failure->capacity / 4 ? USUAL_OUTSIDE : failure->capacity / 4;
     bool crowded = !account.limited && account.outside > usual &&
                    account.outside - usual >= lacking &&

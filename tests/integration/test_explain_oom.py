@@ -164,6 +164,31 @@ def test_a_limit_on_the_process_is_not_blamed_on_the_card(newest_forks):
     assert "set_per_process_memory_fraction" in finding["advice"]
 
 
+def test_a_cache_far_smaller_than_the_request_can_be_why_it_fails(newest):
+    source = """
+        import torch
+        from probe import pause
+
+        def take(mebibytes):
+            return torch.empty(mebibytes << 20, dtype=torch.uint8, device="cuda")
+
+        take(256)
+        pin, first = take(2), take(1156)
+        try:
+            second = take(1156)
+        except torch.cuda.OutOfMemoryError:
+            pause(finding="fragmentation")
+        pause()
+    """
+    card = {"NOGPU_MIB": "2560"}
+    with Job(newest, source, env=card) as job:
+        (finding,) = gpumem_json("explain", "--pid", job.pid)["findings"]
+        assert finding["kind"] == job.truth["finding"]
+    advised = card | {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+    with Job(newest, source, env=advised) as job:
+        assert job.truth["finding"] is None
+
+
 @pytest.mark.parametrize(
     ("case", "old", "new"),
     [
