@@ -7,6 +7,8 @@
 /* CUDA's context and its libraries usually take up to this much of a card. */
 #define USUAL_OUTSIDE ((uint64_t)1 << 30)
 enum { OUTSIDE_PERCENT = 25 };
+/* The rest of one segment in each pool, which no setting gives back. */
+enum { USUAL_CACHED = 22 << 20 };
 
 /* The owner of the largest block in the segment that has the most cached but cannot be released. */
 static const char *pinning_owner(const struct inquiry *inquiry)
@@ -166,7 +168,8 @@ void blame_failure(const struct inquiry *inquiry)
             leaked += finding->bytes;
 
     /* A little is always cached, and would make up a small lack by chance. */
-    bool fragmented = account.cached >= lacking && account.cached >= failure->reserved / 20;
+    bool fragmented = account.cached >= lacking && account.cached > USUAL_CACHED &&
+                      account.cached >= failure->reserved / 20;
     uint64_t usual = USUAL_OUTSIDE < failure->capacity / 4 ? USUAL_OUTSIDE : failure->capacity / 4;
     bool crowded = !account.limited && account.outside > usual &&
                    account.outside - usual >= lacking &&

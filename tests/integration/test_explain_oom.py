@@ -189,6 +189,22 @@ def test_a_cache_far_smaller_than_the_request_can_be_why_it_fails(newest):
         assert job.truth["finding"] is None
 
 
+def test_the_rest_of_one_small_segment_is_not_fragmentation(newest):
+    source = """
+        import torch
+        from probe import pause
+
+        small = torch.empty(1, device="cuda")
+        try:
+            torch.empty(torch.cuda.mem_get_info()[0] + 512, dtype=torch.uint8, device="cuda")
+        except torch.cuda.OutOfMemoryError:
+            pause()
+    """
+    with Job(newest, source, env={"NOGPU_MIB": "900"}) as job:
+        (finding,) = gpumem_json("explain", "--pid", job.pid)["findings"]
+    assert finding["kind"] == "transient-peak"
+
+
 @pytest.mark.parametrize(
     ("case", "old", "new"),
     [
