@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 enum { USUAL_OBJECTS = 300000 }; /* in all modules, after `import torch` */
+enum { FEW_SAMPLES = 8, MANY_SAMPLES = 512 };
 
 struct walk {
     struct reader reader;
@@ -17,7 +18,7 @@ struct walk {
     VEC(uint32_t) natives; /* put off, since only a scan can read them */
     VEC(uint32_t) bulk;    /* put off, since the proof may not need them */
     VEC(uint32_t) classes; /* likewise: through typing's caches one leads to most of PyTorch */
-    uint64_t bulk_items, bulk_objects;
+    uint64_t bulk_items;
     bool reads_bulk, reads_classes;
 };
 
@@ -32,10 +33,17 @@ static void walk_free(struct walk *walk)
     free(walk->classes.items);
 }
 
-/* Reaching the limit one object at a time would keep the job paused for minutes. */
-static bool has_room(struct web *web, uint64_t new_objects)
+/* Whether the web can take what containers with so many items would add. Reaching the limit one
+ * object at a time would keep the job paused for minutes. */
+static bool has_room(struct reader *reader, const uint32_t *containers, size_t count,
+                     uint64_t items)
 {
-    web->overflowed |= web->nodes.count + new_objects > web->max_nodes;
+    struct web *web = &reader->web;
+    uint64_t nodes = web->nodes.count;
+    for (size_t i = 0; web->nodes.count + items > web->max_nodes && i < count; i++)
+        nodes += sample_container(reader, web->nodes.items[containers[i]].address, MANY_SAMPLES)
+                     .new_objects;
+    web->overflowed |= nodes > web->max_nodes;
     return !web->overflowed;
 }
 
@@ -44,13 +52,12 @@ static void read_or_put_off(struct walk *walk, uint32_t index)
     struct web_node *node = &walk->reader.web.nodes.items[index];
     struct sample sample = {0};
     if (node->kind == NODE_CONTAINER && node->references != NOT_COUNTED)
-        sample = sample_container(&walk->reader, node->address);
-    node->is_bulk = sample.bulk_items;
+        sample = sample_container(&walk->reader, node->address, FEW_SAMPLES);
+    node->is_bulk = sample.items && !sample.has_tensor;
     if (node->is_bulk && !walk->reads_bulk) {
         vec_push(&walk->bulk, index);
-        walk->bulk_items += sample.bulk_items;
-        walk->bulk_objects += sample.new_objects;
-    } else if (has_room(&walk->reader.web, sample.new_objects)) {
+        walk->bulk_items += sample.items;
+    } else if (!sample.items || has_room(&walk->reader, &index, 1, sample.items)) {
         read_object(&walk->reader, index);
     }
 }
@@ -140,11 +147,11 @@ static void from_classes(struct walk *walk)
 static void from_bulk(struct walk *walk)
 {
     walk->reads_bulk = true;
-    if (!has_room(&walk->reader.web, walk->bulk_objects))
+    if (!has_room(&walk->reader, walk->bulk.items, walk->bulk.count, walk->bulk_items))
         return;
     vec_each (node, &walk->bulk)
         read_object(&walk->reader, *node);
-    walk->bulk.count = walk->bulk_objects = 0;
+    walk->bulk.count = 0;
 }
 
 static void from_small_bulk(struct walk *walk)

@@ -52,6 +52,33 @@ def test_classes_are_read_only_when_needed(forks):
         assert row_at(job.ask_both_ways("owners")["owners"], "model.weight")["frees"] == 0
 
 
+def test_a_frame_leads_to_the_generator_that_it_lies_in(forks):
+    source = """
+        def stream():
+            tensor = big()
+            yield
+        class Loader:
+            batches = stream()
+        next(Loader.batches)
+        frame = Loader.batches.gi_frame
+    """
+    with forks.job(Holder("", source, "", "globals().pop('frame')").script()) as job:
+        (row,) = job.ask_both_ways("owners")["owners"]
+        frees = row["frees"] if row["path"].startswith("frame") else 0
+        assert frees == job.release()[1] == 0
+
+
+def test_a_few_objects_among_numbers_are_not_taken_for_too_many(forks):
+    source = """
+        kept = big()
+        numbers = [{"v": 1}, *range(9_000_000)]
+        table = {i: [i] if i < 9 else i for i in range(1_100_000)}
+    """
+    env = os.environ | {"GPUMEM_MAX_OBJECTS": "1000000", "GPUMEM_FULL_WALK": "1"}
+    with forks.job(Holder("", source, "", "").script()) as job:
+        assert "kept" in gpumem("owners", "--pid", job.pid, env=env).stdout
+
+
 def test_what_only_looks_plain(forks):
     source = f"""
         first = small()

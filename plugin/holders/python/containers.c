@@ -137,36 +137,39 @@ static void link_array(struct reader *reader, addr_t array)
         link_object(reader, item, (struct link){.step = STEP_MEMBER});
 }
 
-struct sample sample_container(struct reader *reader, addr_t object)
+/* 0 for a container that has no order. */
+static addr_t item_at(struct reader *reader, addr_t object, enum family family, uint64_t index)
 {
-    enum { MIN_BULK = 4096, SAMPLES = 8, SET_USED = 24 };
+    struct target *target = reader->target;
+    if (family == FAMILY_LIST)
+        return target_word(target, target_word(target, object + LIST_ITEMS) + 8 * index);
+    struct entries entries = dict_entries(reader->python, object);
+    if (index < entries.left)
+        return target_word(target, entries.values + entries.value_stride * index);
+    return python_tuple_item(reader->python, object, index);
+}
+
+struct sample sample_container(struct reader *reader, addr_t object, unsigned samples)
+{
+    enum { LARGE = 4096, SET_USED = 24, SCATTER = 1000003 };
     struct python *python = reader->python;
     const struct python_type *type = python_type_of(python, object);
-    struct sample sample = {0};
     if (!type)
-        return sample;
-    enum family family = type->family;
+        return (struct sample){0};
     uint64_t count =
-        target_word(reader->target, object + (family == FAMILY_SET ? SET_USED : OBJECT_SIZE));
-    if (count < MIN_BULK || count > MAX_PYTHON_ITEMS)
-        return sample;
-    sample.bulk_items = count;
-    struct entries entries = dict_entries(python, object);
-    for (uint64_t i = 0; i < SAMPLES; i++) {
-        uint64_t index = i * (count / SAMPLES);
-        addr_t item = python_tuple_item(python, object, index);
-        if (family == FAMILY_LIST)
-            item = target_word(reader->target,
-                               target_word(reader->target, object + LIST_ITEMS) + 8 * index);
-        else if (entries_next(&entries))
-            item = entries.value;
+        target_word(reader->target, object + (type->family == FAMILY_SET ? SET_USED : OBJECT_SIZE));
+    if (count < LARGE || count > MAX_PYTHON_ITEMS)
+        return (struct sample){0};
+    struct sample sample = {.items = count};
+    for (uint64_t i = 0, stride = count / samples; i < samples; i++) {
+        addr_t item = item_at(reader, object, type->family, i * stride + i * i * SCATTER % stride);
         const struct python_type *item_type = python_type_of(python, item);
         if (!item_type || item_type->barren)
             continue;
         if (item_type->family == FAMILY_TENSOR)
-            sample.bulk_items = 0;
+            sample.has_tensor = true;
         else if (python_reference_count(python, item) == 1 && !web_find(&reader->web, item))
-            sample.new_objects += count / SAMPLES;
+            sample.new_objects += stride;
     }
     return sample;
 }

@@ -2,7 +2,7 @@
 #include "holders/python/frame.h"
 #include "holders/python/objects.h"
 
-enum { MAX_SLOTS = 1 << 20, OWNED_BY_FRAME_OBJECT = 2 };
+enum { MAX_SLOTS = 1 << 20, OWNED_BY_GENERATOR = 1, OWNED_BY_FRAME_OBJECT = 2 };
 
 uint32_t frame_node(struct reader *reader, addr_t frame)
 {
@@ -99,7 +99,11 @@ void read_frame(struct reader *reader, uint32_t node)
  * them go. */
 void link_frame_object(struct reader *reader, addr_t object)
 {
-    addr_t frame = target_word(reader->target, object + reader->python->layout.frame_object.frame);
+    const struct python_layout *layout = &reader->python->layout;
+    addr_t frame = target_word(reader->target, object + layout->frame_object.frame);
+    /* A generator's hold on its frame shows in no count, so a lazy walk could end without it. */
+    if (target_u8(reader->target, frame + layout->frame.owner) == OWNED_BY_GENERATOR)
+        object_node(reader, frame - layout->generator.frame);
     uint32_t node = frame_node(reader, frame);
     reader->web.nodes.items[reader->web.current].twin = node;
     web_link(&reader->web, node, (struct link){.step = STEP_HIDDEN, .proof = PROOF_UNCOUNTED});

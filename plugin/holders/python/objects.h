@@ -15,12 +15,14 @@ void read_object(struct reader *reader, uint32_t node);
 
 /* containers.c */
 void link_entries(struct reader *reader, struct entries entries, int references_to_key);
-/* What a few items tell of a large container. All zeros for a small one. */
+/* What some of its items tell of a large container. All zeros for a small one. */
 struct sample {
-    uint64_t bulk_items;  /* how many it has, if none of them was a tensor */
+    uint64_t items;
     uint64_t new_objects; /* about how many nodes they would add */
+    bool has_tensor;
 };
-struct sample sample_container(struct reader *reader, addr_t object);
+/* `samples` is 4,096 at most. */
+struct sample sample_container(struct reader *reader, addr_t object, unsigned samples);
 void link_container(struct reader *reader, addr_t object, const struct python_type *type);
 
 /* locals.c */
