@@ -14,35 +14,38 @@ static addr_t relative(addr_t function, const uint8_t *code, size_t at)
     return function + at + sizeof displacement + displacement;
 }
 
-/* A build with a stack protector has a longer prologue, which ends as it loads the canary. */
-static size_t opening_length(const uint8_t *code)
+/* Returns its length, or 0. With a stack protector the prologue is longer, and ends as it loads the
+ * canary. */
+static size_t read_opening(struct target *target, addr_t function, uint8_t code[2 * OPENING])
 {
     static const uint8_t canary[] = {0x64, REX_W, MOV, 0x04, 0x25, 0x28}; /* from %fs:0x28 */
+    if (!target_read(target, function, code, 2UL * OPENING))
+        return 0;
     const uint8_t *found = memmem(code, OPENING, canary, sizeof canary);
     return OPENING + (found ? found + sizeof canary - code : 0);
 }
 
-/* What looks like a call may be part of another instruction, so each is followed. */
-static void add_variables(struct target *target, const struct module *module, addr_t function,
-                          bool with_callees, address_list *variables)
+static void add_variables(struct target *target, addr_t function, address_list *variables)
 {
     uint8_t code[2 * OPENING];
-    if (!target_read(target, function, code, sizeof code))
-        return;
-    size_t length = opening_length(code);
+    size_t length = read_opening(target, function, code);
     for (size_t i = 0; i + 7 <= length; i++)
         if (code[i] == REX_W && (code[i + 1] == MOV || code[i + 1] == LEA) &&
             (code[i + 2] & OPERAND_MASK) == FROM_RIP)
             vec_push(variables, relative(function, code, i + 3));
-    for (size_t i = 0; with_callees && i + 5 <= length; i++)
-        if (code[i] == CALL && module_contains(module, relative(function, code, i + 1)))
-            add_variables(target, module, relative(function, code, i + 1), false, variables);
 }
 
 void code_find_variables(struct target *target, const struct module *module, const char *function,
                          address_list *variables)
 {
-    add_variables(target, module, module_symbol(target, module, function), true, variables);
+    addr_t start = module_symbol(target, module, function);
+    add_variables(target, start, variables);
+    uint8_t code[2 * OPENING];
+    size_t length = read_opening(target, start, code);
+    /* What looks like a call may be part of another instruction, so each is followed. */
+    for (size_t i = 0; i + 5 <= length; i++)
+        if (code[i] == CALL && module_contains(module, relative(start, code, i + 1)))
+            add_variables(target, relative(start, code, i + 1), variables);
 }
 
 bool code_sets_flag(struct target *target, addr_t method, uint8_t offset)
