@@ -21,7 +21,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/te
 UNIT_HELPERS := $(patsubst %,$(BUILD)/checked/%.o,\
     $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 
-.PHONY: all test long-test unit-test integration-test lint format python-layouts demo clean
+.PHONY: all test long-test unit-test integration-test lint linters format python-layouts demo clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -86,7 +86,10 @@ integration-test: all
 
 lint:
 	scripts/setup lint
-	$(MAKE) -j$$(nproc) BUILD=$(BUILD)/lint WERROR=-Werror compile-all
+	$(MAKE) linters
+
+linters:
+	$(MAKE) -s -j$$(nproc) BUILD=$(BUILD)/lint WERROR=-Werror compile-all
 	scripts/lint
 
 # Every C file, tests too, without linking.
