@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 from rattler import Gateway, PrefixRecord, VirtualPackage, VirtualPackageOverrides, install, solve
@@ -31,6 +32,8 @@ def main() -> None:
     asyncio.run(
         install_into(arguments.prefix, arguments.specs, arguments.cache / "index", packages)
     )
+    # One of rattler's threads may still be in Python, which then aborts as it shuts down.
+    os._exit(0)
 
 
 if __name__ == "__main__":
