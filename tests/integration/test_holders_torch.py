@@ -87,6 +87,21 @@ TENSORS = [
         row="x",
     ),
     Holder(
+        "stale pointers in the registry of operators",
+        """
+        import ctypes, itertools
+        schema = torch._C.parse_schema("mine::twice(Tensor x) -> Tensor")
+        library = torch.library.Library("mine", "DEF")
+        x = itertools.repeat(big())
+        for wrapper in (schema, library.m):  # neither is used again, or destroyed
+            value = ctypes.c_uint64.from_address(id(wrapper) + 16).value
+            ctypes.c_uint64.from_address(value + 8).value = id(next(x))
+        """,
+        "x → Tensor",
+        DROP,
+        row="x",
+    ),
+    Holder(
         "autocast cache",
         """
         w = torch.empty(2048, 3072, device="cuda", requires_grad=True)

@@ -85,8 +85,15 @@ static void link_context(struct reader *reader, addr_t wrapper, const struct pyt
                       .from_autograd = true});
 }
 
+/* Importing PyTorch makes thousands of these. They own no tensor, and their unset optionals are
+ * full of stale pointers, any of which may now lead to something that does. */
+static bool describes_operators(const struct python_type *type)
+{
+    return strcmp(type->name, "FunctionSchema") == 0 || strcmp(type->name, "_DispatchModule") == 0;
+}
+
 /* An instance has a pointer to its value, and then the holder that owns it, if it does. */
-static void link_pybind(struct reader *reader, addr_t wrapper)
+static void link_pybind(struct reader *reader, addr_t wrapper, const struct python_type *type)
 {
     enum { VALUE = 16, HOLDER = 24, STATUS = 48, SIMPLE_AND_HELD = 2 | 4, HAS_PATIENTS = 16 };
     struct target *target = reader->target;
@@ -94,7 +101,8 @@ static void link_pybind(struct reader *reader, addr_t wrapper)
     addr_t value = target_word(target, wrapper + VALUE);
     if (target_u8(target, wrapper + STATUS) & HAS_PATIENTS)
         link_patients(reader, wrapper);
-    if ((target_u8(target, wrapper + STATUS) & SIMPLE_AND_HELD) != SIMPLE_AND_HELD)
+    if ((target_u8(target, wrapper + STATUS) & SIMPLE_AND_HELD) != SIMPLE_AND_HELD ||
+        describes_operators(type))
         return;
     /* A unique_ptr leaves the holder's second word as it was allocated: zero. */
     if (link_counted_pointer(reader, wrapper + HOLDER, link) ||
@@ -126,7 +134,7 @@ void link_wrapped(struct reader *reader, addr_t wrapper, const struct python_typ
     else if (type->family == FAMILY_FUNCTION_CONTEXT)
         link_context(reader, wrapper, type);
     else if (type->family == FAMILY_PYBIND)
-        link_pybind(reader, wrapper);
+        link_pybind(reader, wrapper, type);
     else
         link_capsule(reader, wrapper);
 }
