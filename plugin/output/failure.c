@@ -158,7 +158,7 @@ void json_failure(struct json *json, const struct snapshot *snapshot)
     json_number_if(json, "outside", breakdown.has_card, breakdown.outside);
     json_number_if(json, "free", breakdown.has_card, oom->free);
     json_number_if(json, "capacity", breakdown.has_card, oom->capacity);
-    json_string(json, "memory_kind", memory_kind_name(breakdown.memory_kind));
+    json_string(json, "memory_kind", memory_kind_names[breakdown.memory_kind]);
     json_number_if(json, "allowed", oom->allowed, oom->allowed);
     json_processes(json, snapshot, &snapshot->devices.items[oom->device]);
     json_close_object(json);

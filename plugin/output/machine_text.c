@@ -149,7 +149,7 @@ static void json_row(struct json *json, const struct machine_row *row)
     json_number_if(json, "gpu", row->card >= 0, row->card);
     json_string(json, "uuid", row->uuid);
     json_number_if(json, "device", row->has_counters, row->counters.index);
-    json_string(json, "memory_kind", memory_kind_name(row->counters.memory_kind));
+    json_string(json, "memory_kind", memory_kind_names[row->counters.memory_kind]);
     json_number_if(json, "driver_bytes", row->has_driver_bytes, row->driver_bytes);
     json_number_if(json, "reserved", row->has_cache, row->counters.reserved);
     json_number_if(json, "allocated", row->has_counters, row->counters.allocated);

@@ -136,7 +136,7 @@ static bool knows_others(const struct snapshot *snapshot, const struct device *d
 void json_outside(struct json *json, const struct snapshot *snapshot, const struct device *device)
 {
     json_number_if(json, "capacity", device->capacity, device->capacity);
-    json_string(json, "memory_kind", memory_kind_name(device->memory_kind));
+    json_string(json, "memory_kind", memory_kind_names[device->memory_kind]);
     json_number_if(json, "driver_bytes", device->driver_bytes, device->driver_bytes);
     json_number_if(json, "others_bytes", knows_others(snapshot, device), device->others_bytes);
     json_number_if(json, "unmapped", device->driver_bytes, device_unmapped(device));

@@ -15,11 +15,11 @@ const char *library_name(enum library_kind kind)
     return names[kind];
 }
 
-const char *memory_kind_name(enum memory_kind kind)
-{
-    static const char *const names[] = {NULL, "dedicated", "integrated", "coherent"};
-    return names[kind];
-}
+const char *const memory_kind_names[] = {
+    [MEMORY_DEDICATED] = "dedicated",
+    [MEMORY_INTEGRATED] = "integrated",
+    [MEMORY_COHERENT] = "coherent",
+};
 
 bool memory_is_shared(enum memory_kind kind)
 {

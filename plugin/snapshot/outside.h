@@ -50,8 +50,8 @@ struct card_process {
 
 const char *library_name(enum library_kind kind);
 
-/* Returns NULL for MEMORY_UNKNOWN. */
-const char *memory_kind_name(enum memory_kind kind);
+/* As JSON and the snapshot file spell them. MEMORY_UNKNOWN has NULL. */
+extern const char *const memory_kind_names[MEMORY_COHERENT + 1];
 bool memory_is_shared(enum memory_kind kind);
 /* For a kind that is shared, the words that say so after a subject such as "The card". */
 const char *memory_sharing_text(enum memory_kind kind);

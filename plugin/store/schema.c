@@ -100,11 +100,6 @@ static const char *const process_lists[] = {
     [PROCESSES_WITHOUT_JOB] = "without_job",
     [PROCESSES_WITH_JOB] = "with_job",
 };
-static const char *const memory_kinds[] = {
-    [MEMORY_DEDICATED] = "dedicated",
-    [MEMORY_INTEGRATED] = "integrated",
-    [MEMORY_COHERENT] = "coherent",
-};
 static const char *const event_kinds[] = {
     [EVENT_ALLOCATE] = "allocate",
     [EVENT_FREE] = "free",
@@ -297,7 +292,7 @@ const struct schema devices_schema = SCHEMA("devices", MAX_DEVICES,
     {"total_allocations", WORD(total_allocations), UNLESS(0), .added = true, .remark = "until now"},
     {"births", SIZE(births), UNLESS(0), .added = true,
      .remark = "the allocations that gpumem's agent has seen"},
-    {"memory_kind", NAME(memory_kind, memory_kinds), UNLESS(MEMORY_UNKNOWN), .added = true});
+    {"memory_kind", NAME(memory_kind, memory_kind_names), UNLESS(MEMORY_UNKNOWN), .added = true});
 #undef ROW
 
 #define ROW struct birth
