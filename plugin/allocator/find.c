@@ -180,6 +180,18 @@ bool allocator_read_counters(struct target *target, const struct allocator *allo
     return true;
 }
 
+bool allocator_find_running(struct target *target, struct allocator *allocator)
+{
+    enum { MAX_LOOKS = 8 };
+    for (int looks = 0; looks < MAX_LOOKS; looks++) {
+        error_free(allocator_find(target, allocator));
+        if (allocator->state != ALLOCATOR_UNREADABLE)
+            break;
+        target_forget(target);
+    }
+    return allocator->state == ALLOCATOR_READY;
+}
+
 bool allocator_sample_counters(struct target *target, const struct allocator *allocator, int index,
                                struct device *device)
 {

@@ -5,6 +5,8 @@
 
 /* Sets the state in any case; for any but ALLOCATOR_READY it also returns the error to show. */
 struct error *allocator_find(struct target *target, struct allocator *allocator);
+/* Does the same for a job that is running, where one look may fail. Returns whether it is ready. */
+bool allocator_find_running(struct target *target, struct allocator *allocator);
 
 /* Fails unless the allocator calls c10's hooks at each allocation, as only the native one does. */
 struct error *allocator_check_hooks(struct target *target, const struct allocator *allocator);

@@ -1,6 +1,5 @@
 #include "capture/capture.h"
 
-#include "allocator/find.h"
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/size.h"
@@ -68,26 +67,6 @@ static struct error *read_in_pause(struct target *target, unsigned parts, struct
     }
 }
 
-/* The job has run on since it was read. nvidia-smi's figure for it is compared with what the
- * allocator had reserved then, so it is dropped where that has changed. */
-static void drop_later_driver_bytes(struct target *target, struct snapshot *snapshot)
-{
-    if (!target->source->pause || snapshot->backend != BACKEND_NATIVE)
-        return;
-    vec_each (device, &snapshot->devices) {
-        if (!device->driver_bytes)
-            continue;
-        struct allocator allocator;
-        struct device now;
-        error_free(allocator_find(target, &allocator));
-        if (allocator.state != ALLOCATOR_READY ||
-            !allocator_sample_counters(target, &allocator, device->index, &now) ||
-            now.reserved != device->reserved)
-            device->driver_bytes = 0;
-        target_forget(target);
-    }
-}
-
 struct error *capture(struct target *target, unsigned parts, struct snapshot *snapshot)
 {
     uint64_t paused = 0;
@@ -104,7 +83,8 @@ struct error *capture(struct target *target, unsigned parts, struct snapshot *sn
         snapshot_unfold(snapshot);
     if (!error && (parts & CAPTURE_PROCESSES) == CAPTURE_PROCESSES) {
         card_processes_read(snapshot);
-        drop_later_driver_bytes(target, snapshot);
+        if (target->source->pause)
+            card_processes_recheck(target, snapshot);
     }
     snapshot_add_diagnostic(snapshot, "read", "%s of %s", size_text(target->bytes_read).text,
                             target->name);

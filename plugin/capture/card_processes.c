@@ -1,5 +1,6 @@
 #include "capture/card_processes.h"
 
+#include "allocator/find.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "capture/nvidia_smi.h"
@@ -92,4 +93,23 @@ void card_processes_read(struct snapshot *snapshot)
             add_up_others(snapshot, device);
         }
     }
+}
+
+void card_processes_recheck(struct target *job, struct snapshot *snapshot)
+{
+    bool has_figures = false;
+    vec_each (device, &snapshot->devices)
+        has_figures |= device->driver_bytes != 0;
+    if (!has_figures || snapshot->backend != BACKEND_NATIVE)
+        return;
+    struct allocator allocator;
+    bool found = job && allocator_find_running(job, &allocator);
+    vec_each (device, &snapshot->devices) {
+        struct device now;
+        if (!found || !allocator_sample_counters(job, &allocator, device->index, &now) ||
+            now.reserved != device->reserved)
+            device->driver_bytes = 0;
+    }
+    if (job)
+        target_forget(job);
 }

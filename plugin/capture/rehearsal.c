@@ -8,18 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MAX_LOOKS = 8, MOMENT_MICROSECONDS = 1000 };
-
-static bool find_allocator(struct target *target, struct allocator *allocator)
-{
-    for (int looks = 0; looks < MAX_LOOKS; looks++) {
-        error_free(allocator_find(target, allocator));
-        if (allocator->state != ALLOCATOR_UNREADABLE)
-            break;
-        target_forget(target);
-    }
-    return allocator->state == ALLOCATOR_READY;
-}
+enum { MOMENT_MICROSECONDS = 1000 };
 
 static struct activity count_blocks(struct target *target, const struct allocator *allocator)
 {
@@ -45,7 +34,7 @@ static bool has_python(struct target *target)
 bool rehearsal_watch(struct target *target, struct activity *activity)
 {
     struct allocator allocator;
-    if (!find_allocator(target, &allocator) || !has_python(target))
+    if (!allocator_find_running(target, &allocator) || !has_python(target))
         return false;
     uint64_t before = count_blocks(target, &allocator).allocations;
     usleep(MOMENT_MICROSECONDS);
@@ -81,6 +70,6 @@ bool rehearse_if_short(struct target *target, unsigned parts, const struct activ
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
     error_free(attempt(target, parts, true, &snapshot));
     struct allocator allocator;
-    return find_allocator(target, &allocator) &&
+    return allocator_find_running(target, &allocator) &&
            count_blocks(target, &allocator).allocations == before->allocations;
 }

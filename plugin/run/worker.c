@@ -12,6 +12,7 @@
 #include "snapshot/oom_message.h"
 #include "store/save.h"
 #include "target/core/write.h"
+#include "target/process.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -146,6 +147,16 @@ static struct error *write_file(struct reading *reading, bool is_core, FILE *tol
     return NULL;
 }
 
+/* The driver counts for the job, which has run on since it was copied. */
+static void ask_driver(struct reading *reading)
+{
+    card_processes_read(&reading->snapshot);
+    struct target *job;
+    error_free(process_open(reading->message->pid, &job));
+    card_processes_recheck(job, &reading->snapshot);
+    target_close(&job);
+}
+
 /* The file is saved first, since the job's end may soon kill gpumem, but it is mentioned last. */
 static void save_and_tell(struct reading *reading)
 {
@@ -155,7 +166,7 @@ static void save_and_tell(struct reading *reading)
     FILE *told = open_memstream(&saved, &(size_t){0});
     if (!told)
         return;
-    card_processes_read(&reading->snapshot);
+    ask_driver(reading);
     struct error *unsaved = folder_prepare(task->options->folder);
     reading->stem = folder_new_stem(task->options->folder, snapshot);
     unsaved = unsaved ? unsaved : write_file(reading, false, told);
