@@ -10,7 +10,7 @@ import pytest
 
 from gdb_rig import attach
 from holders_rig import MIB
-from rig import JOBS, Job, gpumem, gpumem_json
+from rig import JOBS, Job, gpumem, gpumem_json, mock_nvidia_smi
 from run_rig import Run, wait_until
 
 pytestmark = [pytest.mark.per_torch, pytest.mark.main_builds]
@@ -286,14 +286,13 @@ CARD, OTHER_CARD = (f"GPU-0{n}000000-0000-0000-0000-000000000000" for n in (1, 2
 def with_rows(newest, tmp_path_factory):
     """Explains a job that has 8 GiB beside 7 GiB of others, given the rows of nvidia-smi."""
     card = {"NOGPU_MIB": "16384", "NOGPU_OUTSIDE_MIB": "7168"}
-    program = tmp_path_factory.mktemp("bin") / "nvidia-smi"
+    folder = tmp_path_factory.mktemp("bin")
     with Job(newest, handling("weights = mib(8192); mib(2048)", card)) as job:
 
         def explain(*rows):
             text = "".join(row.format(job=job.pid) + "\n" for row in rows)
-            program.write_text(f"#!/bin/sh\nprintf %s {shlex.quote(text)}\n")
-            program.chmod(0o755)
-            return Answer.of("--pid", job.pid, env={"PATH": str(program.parent)})
+            env = mock_nvidia_smi(folder, f"printf %s {shlex.quote(text)}\n")
+            return Answer.of("--pid", job.pid, env=env)
 
         yield explain
 

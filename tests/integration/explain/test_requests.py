@@ -10,7 +10,7 @@ import pytest
 
 from gdb_rig import Puppet, attach
 from holders_rig import MIB
-from rig import CASES, Job, gpumem, gpumem_json
+from rig import CASES, Job, gpumem, gpumem_json, mock_nvidia_smi
 
 pytestmark = pytest.mark.per_torch
 
@@ -234,13 +234,11 @@ def test_other_processes_come_from_nvidia_smi(newest_forks, tmp_path):
     card, other = (f"GPU-0{n}000000-0000-0000-0000-000000000000" for n in (1, 2))
     with newest_forks.job(CASES / "outside_allocator_oom.py") as job:
         rows = f"{card}, {job.pid}, 700, python\n{card}, 77, 15000, vllm, v2\n{other}, 78, 9, X\n"
-        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\nprintf '{rows}'\n")
-        (tmp_path / "nvidia-smi").chmod(0o755)
-        env = {"PATH": str(tmp_path)}
+        env = mock_nvidia_smi(tmp_path, f"printf '{rows}'\n")
         processes = gpumem_json("explain", "--pid", job.pid, env=env)["oom"]["processes"]
         assert processes == [
             {"pid": 77, "name": "vllm, v2", "bytes": 15000 * MIB, "may_be_job": False}
         ]
         assert "process 77 (vllm, v2)" in gpumem("explain", "--pid", job.pid, env=env).stdout
-        (tmp_path / "nvidia-smi").write_text("#!/bin/sh\nexit 9\n")
+        env = mock_nvidia_smi(tmp_path, "exit 9\n")
         assert gpumem_json("explain", "--pid", job.pid, env=env)["oom"]["processes"] is None

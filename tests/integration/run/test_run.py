@@ -10,24 +10,12 @@ import tempfile
 
 import pytest
 
-from rig import BUILDS, gpumem, gpumem_json, run
+from rig import BUILDS, JOBS, gpumem, gpumem_json, run
 from run_rig import Run, play
 
 MIB = 1 << 20
 
-# Becomes its arguments, in a sandbox that denies ptrace and process_vm_readv.
-NO_PTRACE = """
-import ctypes, os, struct, sys
-ptrace, process_vm_readv = {"x86_64": (101, 310), "aarch64": (117, 270)}[os.uname().machine]
-rules = [(0x20, 0, 0, 0), (0x15, 2, 0, ptrace), (0x15, 1, 0, process_vm_readv),
-         (6, 0, 0, 0x7FFF0000), (6, 0, 0, 0x50001)]
-code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
-libc, word = ctypes.CDLL(None), ctypes.c_ulong
-assert libc.prctl(38, word(1), word(0), word(0), word(0)) == 0
-assert libc.prctl(22, word(2), struct.pack("HP", len(rules), ctypes.addressof(code))) == 0
-assert libc.ptrace(0, 0, 0, 0) == -1
-os.execvp(sys.argv[1], sys.argv[1:])
-"""
+NO_TRACING = JOBS / "python" / "no_tracing.py"
 # It may still read, since the builds lie in root's home.
 NOT_ROOT = (
     *("setpriv", "--reuid=64123", "--regid=64123", "--clear-groups"),
@@ -49,7 +37,7 @@ def confined(newest):
         other_threads_allocate switches_caching_off switches_caching_off""".split()  # noqa: SIM905
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
-        prefix = (sys.executable, "-c", NO_PTRACE, *(NOT_ROOT if os.geteuid() == 0 else ()))
+        prefix = (sys.executable, NO_TRACING, *(NOT_ROOT if os.geteuid() == 0 else ()))
         played, stderr = play(folder, newest, scenes, prefix=prefix, launcher=DETOUR)
         yield played | {"stderr": stderr}
 

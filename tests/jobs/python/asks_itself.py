@@ -1,31 +1,18 @@
 """Asks about itself under a seccomp filter that refuses ptrace, and checks each answer."""
 
 import contextlib
-import ctypes
 import os
 import signal
 import socket
-import struct
 import subprocess
 import threading
 from pathlib import Path
 
 import gpumem
 import torch
+from no_tracing import refuse_tracing
 
 MIB = 1 << 20
-
-
-def refuse_tracing():
-    load, jump_if, give, refuse, allow = 0x20, 0x15, 0x06, 0x50001, 0x7FFF0000
-    ptrace, process_vm_readv = {"x86_64": (101, 310), "aarch64": (117, 270)}[os.uname().machine]
-    no_new_privileges, seccomp = 38, 22
-    rules = [(load, 0, 0, 0), (jump_if, 1, 0, ptrace), (jump_if, 0, 1, process_vm_readv)]
-    rules += [(give, 0, 0, refuse), (give, 0, 0, allow)]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
-    prctl = ctypes.CDLL(None).prctl
-    assert prctl(no_new_privileges, 1, 0, 0, 0) == 0
-    assert prctl(seccomp, 2, struct.pack("HP", len(rules), ctypes.addressof(code))) == 0
 
 
 def tensor(mib):
