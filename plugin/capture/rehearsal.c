@@ -18,7 +18,10 @@ static struct activity count_blocks(struct target *target, const struct allocato
         struct device device;
         if (!allocator_sample_counters(target, allocator, (int)i, &device))
             continue;
-        activity.blocks += device.allocations < MAX_BLOCKS ? device.allocations : MAX_BLOCKS;
+        if (device.active_blocks > MAX_BLOCKS)
+            activity.is_past_limit = true;
+        else
+            activity.blocks += device.allocations;
         activity.allocations += device.total_allocations;
     }
     return activity;

@@ -5,9 +5,10 @@
 #include "target/target.h"
 
 struct activity {
-    uint64_t blocks;      /* live, on all devices */
+    uint64_t blocks;      /* live, on all devices that are within the limit */
     uint64_t allocations; /* ever made */
     bool allocates;       /* It did so within a moment. */
+    bool is_past_limit;   /* A device has too many blocks, and will be refused. */
 };
 
 /* Returns false unless the job has an allocator in use, and a Python that can be read. */

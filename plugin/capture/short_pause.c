@@ -30,7 +30,8 @@ struct strategy {
 static bool choose_pages(struct target *target, unsigned parts, struct strategy *strategy)
 {
     struct activity activity;
-    if (!rehearsal_watch(target, &activity))
+    /* A refusal takes only the counters, which are quicker to read in the pause. */
+    if (!rehearsal_watch(target, &activity) || (activity.is_past_limit && !activity.blocks))
         return false;
     *strategy = (struct strategy){.has_few_blocks = activity.blocks <= FEW_BLOCKS};
     if (strategy->has_few_blocks && !activity.allocates)

@@ -1,10 +1,10 @@
 """Jobs past the stated limits are refused, and are not read."""
 
 import json
-import mmap
 import os
 import re
 import struct
+from pathlib import Path
 
 from faults_rig import SHORT
 
@@ -15,10 +15,10 @@ TOO_MANY = 20_000_001
 REFUSAL = "cuda:0 has 20,000,001 blocks, and gpumem reads at most 20,000,000"
 
 
-def allocate(job, count):
+def allocate(job, count, size):
     for start in range(0, count, 1_000_000):
         calls = f"range({min(count - start, 1_000_000)})"
-        job.ask(f"all(torch._C._cuda_cudaCachingAllocator_raw_alloc(512, 0) for _ in {calls})")
+        job.ask(f"all(torch._C._cuda_cudaCachingAllocator_raw_alloc({size}, 0) for _ in {calls})")
 
 
 def cost_of_refusal(message, *target, env=None):
@@ -30,16 +30,20 @@ def cost_of_refusal(message, *target, env=None):
     assert message in result.stderr
     facts = json.loads(result.stdout)["facts"]
     read = float(re.match(r"([\d.]+) MiB", facts.get("copied", facts["read"]))[1])
-    assert read < 64
+    assert read < 64, facts
     return f"{read} MiB read" + (f", paused {facts['paused']}" if "paused" in facts else "")
 
 
-def claim_blocks(core, real):
+def claim_blocks(pid, real):
     """Changes the counters that have this as their current value and their peak."""
-    with core.open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
-        at = 0
-        while (at := memory.find(struct.pack("<2q", real, real), at)) >= 0:
-            struct.pack_into("<2q", memory, at, TOO_MANY, TOO_MANY)
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    with Path(f"/proc/{pid}/mem").open("r+b", buffering=0) as memory:
+        for ends in re.findall(r"^(\w+)-(\w+) .*\[heap\]$", maps, re.M):
+            start, end = (int(text, 16) for text in ends)
+            heap = os.pread(memory.fileno(), end - start, start)
+            for found in re.finditer(re.escape(struct.pack("<2q", real, real)), heap):
+                claim = struct.pack("<2q", TOO_MANY, TOO_MANY)
+                os.pwrite(memory.fileno(), claim, start + found.start())
 
 
 with Puppet(NEWEST, env={"NOGPU_MIB": "16384"}) as job:
@@ -56,13 +60,13 @@ with Puppet(NEWEST, env={"NOGPU_MIB": "16384"}) as job:
     job.ask("reset()")
 
     if SHORT:
-        allocate(job, 12347)
+        # The counters are believed only if each block has a byte or more.
+        allocate(job, 12347, 2048)
+        claim_blocks(job.pid, 12347)
         gpumem("core", job.folder / "core", "--pid", job.pid)
-        claim_blocks(job.folder / "core", 12347)
-        print(
-            "a core that counts 20,000,001 blocks:",
-            cost_of_refusal(REFUSAL, "--core", job.folder / "core"),
-        )
+        cost = cost_of_refusal(REFUSAL, "--core", job.folder / "core")
+        print("a core that counts 20,000,001 blocks: refused,", cost)
     else:
-        allocate(job, TOO_MANY)
-        print("20,000,001 blocks: refused,", cost_of_refusal(REFUSAL, "--pid", job.pid))
+        allocate(job, TOO_MANY, 512)
+    cost = cost_of_refusal(REFUSAL, "--pid", job.pid)
+    print(f"a job that {'counts' if SHORT else 'has'} 20,000,001 blocks: refused,", cost)
