@@ -9,27 +9,29 @@ CONFIGURATION = """
     SlurmctldHost=localhost(127.0.0.1)
     SlurmUser=root
     AuthType=auth/munge
-    AuthInfo=socket={folder}/munge.socket
+    AuthInfo=socket=/run/munge.socket
     ProctrackType=proctrack/linuxproc
     TaskPlugin=task/none
     MpiDefault=none
     SelectType=select/cons_tres
     SlurmdParameters=config_overrides
     StateSaveLocation={folder}/state
-    SlurmdSpoolDir={folder}/spool
+    SlurmdSpoolDir=/run/spool
     SlurmctldPidFile={folder}/slurmctld.pid
     SlurmdPidFile={folder}/slurmd.pid
     MailProg=/bin/true
     NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 State=UNKNOWN
     PartitionName=all Nodes=ALL Default=YES State=UP
 """
-# The daemons end with this script, which is the first process of its namespace.
+# The daemons end with this script, which is the first process of its namespace. Their sockets are
+# in a private /run, since a socket's path may have only 107 bytes.
 CLUSTER = """
+    mount -t tmpfs -o mode=755 none /run
     hostname localhost
     ip link set lo up
     ip address add 127.0.1.1/8 dev lo
     (umask 077 && head -c 1024 /dev/urandom >munge.key)
-    munged --force --key-file="$PWD/munge.key" --socket="$PWD/munge.socket" \\
+    munged --force --key-file="$PWD/munge.key" --socket=/run/munge.socket \\
         --pid-file="$PWD/munge.pid" --log-file="$PWD/munge.log" --seed-file="$PWD/munge.seed"
     slurmctld -D &
     slurmd -D &
