@@ -51,6 +51,10 @@ def gpumem(*arguments, status=0, **options):
     return run(GPUMEM, *arguments, status=status, **options)
 
 
+# The first two cards of the host-memory CUDA runtime, as nvidia-smi would name them.
+CARD, OTHER_CARD = (f"GPU-0{n}000000-0000-0000-0000-000000000000" for n in (1, 2))
+
+
 def mock_nvidia_smi(folder, script):
     """The environment in which nvidia-smi is this shell script."""
     program = folder / "nvidia-smi"

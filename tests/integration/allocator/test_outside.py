@@ -4,10 +4,9 @@ import shlex
 
 import pytest
 
-from rig import FRAMEWORKS, Job, gpumem, gpumem_json, mock_nvidia_smi
+from rig import CARD, FRAMEWORKS, OTHER_CARD, Job, gpumem, gpumem_json, mock_nvidia_smi
 
 MIB = 1 << 20
-CARD, OTHER_CARD = (f"GPU-0{n}000000-0000-0000-0000-000000000000" for n in (1, 2))
 HEALTHY = """
     import os
     os.environ.update(NOGPU_MIB="4096", NOGPU_DEVICES="2")

@@ -9,10 +9,9 @@ import textwrap
 import pytest
 
 from holders_rig import MIB
-from rig import gpumem, gpumem_json, mock_nvidia_smi
+from rig import CARD, gpumem, gpumem_json, mock_nvidia_smi
 from verdict_rig import Cards
 
-CARD = "GPU-01000000-0000-0000-0000-000000000000"
 KINDS = {
     "dedicated": {},
     "integrated": {"NOGPU_INTEGRATED": "1"},

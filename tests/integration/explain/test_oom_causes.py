@@ -10,7 +10,7 @@ import pytest
 
 from gdb_rig import attach
 from holders_rig import MIB
-from rig import JOBS, Job, gpumem, gpumem_json, mock_nvidia_smi
+from rig import CARD, JOBS, OTHER_CARD, Job, gpumem, gpumem_json, mock_nvidia_smi
 from run_rig import Run, wait_until
 
 pytestmark = [pytest.mark.per_torch, pytest.mark.main_builds]
@@ -277,9 +277,6 @@ def test_a_backend_is_to_be_taken_out_of_the_variable_that_has_it(newest):
     )
     with Job(newest, source, env={NEW_NAME: "backend:cudaMallocAsync"}) as job, attach(job) as gdb:
         assert f"in {NEW_NAME} " in gdb("gpumem break-oom")
-
-
-CARD, OTHER_CARD = (f"GPU-0{n}000000-0000-0000-0000-000000000000" for n in (1, 2))
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import pytest
 
 from gdb_rig import Puppet, attach
 from holders_rig import MIB
-from rig import CASES, Job, gpumem, gpumem_json, mock_nvidia_smi
+from rig import CARD, CASES, OTHER_CARD, Job, gpumem, gpumem_json, mock_nvidia_smi
 
 pytestmark = pytest.mark.per_torch
 
@@ -231,9 +231,9 @@ def test_the_advice_prevents_the_failure(newest, case, old, new):
 
 
 def test_other_processes_come_from_nvidia_smi(newest_forks, tmp_path):
-    card, other = (f"GPU-0{n}000000-0000-0000-0000-000000000000" for n in (1, 2))
     with newest_forks.job(CASES / "outside_allocator_oom.py") as job:
-        rows = f"{card}, {job.pid}, 700, python\n{card}, 77, 15000, vllm, v2\n{other}, 78, 9, X\n"
+        rows = f"{CARD}, {job.pid}, 700, python\n{CARD}, 77, 15000, vllm, v2\n"
+        rows += f"{OTHER_CARD}, 78, 9, X\n"
         env = mock_nvidia_smi(tmp_path, f"printf '{rows}'\n")
         processes = gpumem_json("explain", "--pid", job.pid, env=env)["oom"]["processes"]
         assert processes == [

@@ -5,11 +5,10 @@ import textwrap
 
 import pytest
 
-from rig import gpumem_json, mock_nvidia_smi
+from rig import CARD, gpumem_json, mock_nvidia_smi
 from run_rig import Run, wait_until
 
 MIB = 1 << 20
-CARD = "GPU-01000000-0000-0000-0000-000000000000"
 JOB = """
     import os, pathlib, sys, torch
     held = torch.empty(600 << 20, dtype=torch.uint8, device="cuda")

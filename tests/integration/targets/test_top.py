@@ -11,14 +11,24 @@ from pathlib import Path
 
 import pytest
 
-from rig import CACHE, GPUMEM, NEWEST, gpumem, gpumem_json, mock_nvidia_smi, refusal, run
+from rig import (
+    CACHE,
+    CARD,
+    GPUMEM,
+    NEWEST,
+    OTHER_CARD,
+    gpumem,
+    gpumem_json,
+    mock_nvidia_smi,
+    refusal,
+    run,
+)
 from run_rig import small_job, status_of, wait_until
 from terminal_rig import on_terminal, plain, widest
 
 pytestmark = pytest.mark.xdist_group("top")
 
 MIB = 1 << 20
-CARD, OTHER_CARD = (f"GPU-0{n}000000-0000-0000-0000-000000000000" for n in (1, 2))
 NO_PROCESS = 1 << 30
 NO_DRIVER = {"PATH": os.devnull}
 TWO_CARDS = """
